@@ -1,0 +1,12 @@
+version: "2"
+run:
+  allow-serial-runners: true
+linters:
+  default: standard
+  enable: [errorlint, misspell, unconvert]
+  settings:
+    misspell:
+      ignore-rules: [cancelled]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

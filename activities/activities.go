@@ -1,0 +1,142 @@
+// Package activities adapts Graphkeep's engine and record to Temporal. Each
+// activity may run any number of times, even beside an earlier attempt of
+// itself: it acts only while the record says that its run holds the slot.
+package activities
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// watchInterval is how often a running activity heartbeats and looks for a cancellation.
+const watchInterval = 250 * time.Millisecond
+
+// Activities holds what every activity of a worker needs.
+type Activities struct {
+	Cluster *cluster.Cluster
+	Log     *slog.Logger
+}
+
+// runOf names the workflow run that really scheduled the activity. After a reset
+// that is not the run which the replayed history started in.
+func runOf(ctx context.Context) record.Run {
+	execution := activity.GetInfo(ctx).WorkflowExecution
+	return record.Run{OperationID: execution.ID, RunID: execution.RunID}
+}
+
+// session is one attempt of an activity of the run that holds the slot.
+type session struct {
+	run      record.Run
+	entry    *record.Entry
+	resumeAt string
+	graph    *graph.Graph
+	keeper   *record.Keeper
+	log      *slog.Logger
+	progress atomic.Pointer[contract.Progress]
+	// stoppable also ends, with maintenance.ErrCancelled, when the operation is cancelled.
+	stoppable context.Context
+}
+
+// step runs body for the run that holds the slot. If it does not, or no longer
+// does afterwards, step returns the operation as the record has it.
+func (a *Activities) step(ctx context.Context, body func(context.Context, *session) error) (*contract.Operation, error) {
+	s := &session{run: runOf(ctx), keeper: a.Cluster.Record}
+	s.log = a.Log.With("operation_id", s.run.OperationID)
+	current, err := s.keeper.Read(ctx)
+	if err == nil && current.Holds(s.run) {
+		s.entry, s.resumeAt = current.Active, current.Resume[current.Active.SchemaIdentityDomain]
+		s.graph = a.Cluster.Lifetime(s.entry.Graph, s.entry.SchemaIdentityDomain)
+		if err = s.watched(ctx, body); err == nil || errors.Is(err, record.ErrNotActive) {
+			current, err = s.keeper.Read(ctx)
+		}
+	}
+	if err != nil {
+		return nil, failure(ctx, s.log, err)
+	}
+	if current.Holds(s.run) {
+		return nil, nil
+	}
+	entry := current.Find(s.run.OperationID)
+	if entry == nil || entry.Run() != s.run {
+		return nil, temporal.NewNonRetryableApplicationError("the record did not admit this run, so it does nothing", NotAdmitted, nil)
+	}
+	s.log.InfoContext(ctx, "operation left the slot", "kind", entry.Request.Kind, "graph", entry.Graph, "state", entry.State,
+		"published_commit", entry.PublishedCommit, "reason", entry.Reason)
+	return &entry.Operation, nil
+}
+
+// watched runs body while it heartbeats and watches the record.
+func (s *session) watched(attempt context.Context, body func(context.Context, *session) error) error {
+	ctx, end := context.WithCancelCause(attempt)
+	stoppable, stop := context.WithCancelCause(ctx)
+	s.stoppable = stoppable
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer end(nil)
+	defer stop(nil)
+
+	every := func(tick func()) {
+		background.Go(func() {
+			for storage.Sleep(ctx, watchInterval) == nil {
+				tick()
+			}
+		})
+	}
+	// Apart, so that slow storage does not look like a dead worker. A heartbeat
+	// that is cut short cancels the whole attempt, so it does not use ctx.
+	every(func() { activity.RecordHeartbeat(attempt, s.progress.Load()) })
+	every(func() {
+		switch current, err := s.keeper.Read(ctx); {
+		case err != nil:
+		case !current.Holds(s.run):
+			end(record.ErrNotActive)
+		case current.Active.Cause != "":
+			stop(maintenance.ErrCancelled)
+		}
+	})
+	if s.entry.Cause != "" {
+		stop(maintenance.ErrCancelled)
+	}
+	err := body(ctx, s)
+	if err != nil && errors.Is(context.Cause(ctx), record.ErrNotActive) {
+		return record.ErrNotActive
+	}
+	return err
+}
+
+func (s *session) update(ctx context.Context, transition func(*record.Record) error) error {
+	_, err := s.keeper.Update(ctx, transition)
+	return err
+}
+
+func (s *session) about() graph.About {
+	return graph.About{Actor: s.entry.Principal, Kind: string(s.entry.Request.Kind), OperationID: s.entry.OperationID, Nonce: s.entry.Nonce}
+}
+
+// NotAdmitted is the type of the error that ends a run which the record does not know.
+const NotAdmitted = "NotAdmitted"
+
+// failure words an error for a workflow's history, with its correlation id as
+// the detail. The log has the rest.
+func failure(ctx context.Context, log *slog.Logger, err error) error {
+	public := fault.Report(ctx, log, err)
+	if errors.Is(err, graph.ErrDeleted) {
+		return temporal.NewNonRetryableApplicationError(record.ReasonGraphDeleted, string(public.Code), nil, public.CorrelationID)
+	}
+	return temporal.NewApplicationError(public.Message, string(public.Code), public.CorrelationID)
+}

@@ -1,0 +1,150 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/internal/record"
+)
+
+// AdmitRequest is the input of Admit.
+type AdmitRequest struct {
+	record.Submission
+	// StartedAs is the run that the workflow's history began in. A reset makes another.
+	StartedAs string `json:"started_as"`
+}
+
+// Admitted is the record's answer to a workflow's first step.
+type Admitted struct {
+	operations.Admission
+	// Owner is true if the operation is this run's to carry out.
+	Owner bool `json:"owner"`
+}
+
+// Admit swaps the operation into the record for this run, or says why not.
+// A refusal is a result; an error means that the outcome is not known.
+func (a *Activities) Admit(ctx context.Context, request AdmitRequest) (Admitted, error) {
+	submission := request.Submission
+	run, nonce, now := runOf(ctx), graph.NewID(), time.Now()
+	log := a.Log.With("operation_id", run.OperationID)
+	state, err := a.Cluster.State(ctx)
+	if err != nil {
+		return Admitted{}, failure(ctx, log, err)
+	}
+	var entry *record.Entry
+	var refusal error
+	_, err = a.Cluster.Record.Update(ctx, func(r *record.Record) error {
+		switch {
+		case submission.OperationID != run.OperationID || request.StartedAs != run.RunID:
+			refusal = fault.Invalid("this workflow run was not started by a submission of its operation")
+		case r.Find(run.OperationID) == nil && state.Graphs[submission.Graph] != submission.Lifetime:
+			refusal = fault.Unavailable("a deployment has closed graph %q", submission.Graph)
+		default:
+			entry, refusal = r.Admit(submission, run.RunID, nonce, now)
+		}
+		return refusal
+	})
+	// A failed write is a definite refusal only if no earlier attempt's can land.
+	if refusal != nil && errors.Is(err, refusal) || errors.Is(err, record.ErrNotWritten) && activity.GetInfo(ctx).Attempt == 1 {
+		return Admitted{Admission: operations.Admission{Refusal: fault.Report(ctx, log, err)}}, nil
+	}
+	if err != nil {
+		return Admitted{}, failure(ctx, log, err)
+	}
+	if entry.Run() == run {
+		log.InfoContext(ctx, "operation accepted", "kind", entry.Request.Kind, "graph", entry.Graph, "actor", entry.Principal)
+	}
+	return Admitted{operations.Admission{Operation: &entry.Operation}, entry.Run() == run}, nil
+}
+
+// RecordCancellation swaps a cancellation that came through Temporal into the
+// record, which is where every step looks for one.
+func (a *Activities) RecordCancellation(ctx context.Context, by string) error {
+	run, now := runOf(ctx), time.Now()
+	_, err := a.Cluster.Record.Update(ctx, func(r *record.Record) error {
+		if !r.Holds(run) {
+			return nil
+		}
+		return r.Cancel(run.OperationID, record.CancelledBy(by), now)
+	})
+	if err != nil {
+		return failure(ctx, a.Log.With("operation_id", run.OperationID), err)
+	}
+	return nil
+}
+
+// Failure is why a run gave up, in words that the record may hold.
+type Failure struct {
+	Reason        string `json:"reason"`
+	CorrelationID string `json:"correlation_id,omitzero"`
+}
+
+// RecordFailure frees the slot of a run that gave up. If a commit of the run may
+// have landed it tries to find out, and otherwise leaves that in doubt.
+func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contract.Operation, error) {
+	return a.step(ctx, func(ctx context.Context, s *session) error {
+		landed, err := s.decideClaim(ctx)
+		if landed || errors.Is(err, record.ErrNotWritten) {
+			return err
+		}
+		if err != nil {
+			s.log.WarnContext(ctx, "the publication is in doubt", "error", err)
+		}
+		return s.update(ctx, func(r *record.Record) error { return r.Fail(s.run, cause.Reason, cause.CorrelationID) })
+	})
+}
+
+// decideClaim deals with a commit that an earlier attempt claimed: it finishes
+// the operation if the commit landed, and otherwise withdraws the claim.
+func (s *session) decideClaim(ctx context.Context) (landed bool, err error) {
+	claim := s.entry.Claim
+	if claim == nil {
+		return false, nil
+	}
+	if landed, err = maintenance.Decide(ctx, s.graph, s.entry.Nonce, *claim); err != nil {
+		return false, err
+	}
+	if landed {
+		return true, s.finish(ctx, maintenance.Result{Commit: claim.Commit})
+	}
+	return false, s.Withdraw(ctx, *claim)
+}
+
+// Claim implements maintenance.Ledger.
+func (s *session) Claim(ctx context.Context, candidate graph.Candidate, result maintenance.Result) error {
+	return s.update(ctx, func(r *record.Record) error { return r.Claim(s.run, candidate, result) })
+}
+
+// Withdraw implements maintenance.Ledger.
+func (s *session) Withdraw(ctx context.Context, candidate graph.Candidate) error {
+	return s.update(ctx, func(r *record.Record) error { return r.Withdraw(s.run, candidate) })
+}
+
+func (s *session) start(ctx context.Context, input string) error {
+	now := time.Now()
+	return s.update(ctx, func(r *record.Record) error { return r.Start(s.run, input, now) })
+}
+
+func (s *session) finish(ctx context.Context, result maintenance.Result) error {
+	return s.update(context.WithoutCancel(ctx), func(r *record.Record) error { return r.Finish(s.run, result) })
+}
+
+// conclude runs a kind's last step, which may publish, and records how it ended.
+func (s *session) conclude(ctx context.Context, last func() (maintenance.Result, error)) error {
+	if landed, err := s.decideClaim(ctx); landed || err != nil {
+		return err
+	}
+	result, err := last()
+	if err != nil && !errors.Is(err, maintenance.ErrCancelled) {
+		return err
+	}
+	return s.finish(ctx, result)
+}

@@ -1,0 +1,85 @@
+package api
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/dataset"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+)
+
+func (s *server) status(c *call) error {
+	if err := c.require(access.Read); err != nil {
+		return err
+	}
+	return c.result(maintenance.Status(c.ctx, c.graph, s.Settings.Optimize, false))
+}
+
+func (s *server) commits(c *call) error {
+	if err := c.require(access.Read); err != nil {
+		return err
+	}
+	return c.result(dataset.Log(c.ctx, c.graph))
+}
+
+func (s *server) delete(c *call) error {
+	var body contract.DeleteRequest
+	if err := c.accept(access.Change, &body); err != nil {
+		return err
+	}
+	return c.result(dataset.Delete(c.ctx, c.graph, c.actor, body))
+}
+
+func (s *server) get(c *call) error {
+	var body contract.GetRequest
+	if err := c.accept(access.Read, &body); err != nil {
+		return err
+	}
+	line, err := dataset.Get(c.ctx, c.graph, body)
+	if err == nil {
+		c.gin.Data(http.StatusOK, jsonType, line)
+	}
+	return err
+}
+
+func (s *server) neighbors(c *call) error {
+	var body contract.NeighborsRequest
+	if err := c.accept(access.Read, &body); err != nil {
+		return err
+	}
+	return c.result(dataset.Neighbors(c.ctx, c.graph, body))
+}
+
+func (s *server) export(c *call) error {
+	var body contract.ExportRequest
+	if err := c.accept(access.Export, &body); err != nil {
+		return err
+	}
+	c.gin.Header("Content-Type", ndjsonType)
+	stream := stream{c, http.NewResponseController(c.gin.Writer)}
+	defer stream.end()
+	return dataset.Export(c.ctx, c.graph, body, stream)
+}
+
+// stream is a request's body and answer under a deadline that each transfer renews.
+type stream struct {
+	call       *call
+	connection *http.ResponseController
+}
+
+// A connection that takes no deadline keeps the server's, so those errors are dropped.
+
+func (s stream) Read(p []byte) (int, error) {
+	_ = s.connection.SetReadDeadline(time.Now().Add(stallTimeout))
+	return s.call.gin.Request.Body.Read(p)
+}
+
+func (s stream) Write(p []byte) (int, error) {
+	_ = s.connection.SetWriteDeadline(time.Now().Add(stallTimeout))
+	return s.call.gin.Writer.Write(p)
+}
+
+// end keeps the write deadline from reaching the connection's next request.
+func (s stream) end() { _ = s.connection.SetWriteDeadline(time.Time{}) }

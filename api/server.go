@@ -1,0 +1,106 @@
+// Package api is Graphkeep's HTTP front end. Each handler authenticates,
+// authorizes, decodes, makes one call and answers with its result.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/config"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/operations"
+)
+
+// The limits on a connection. A stream has no limit as a whole, but must move within stallTimeout.
+const (
+	headerTimeout  = 10 * time.Second
+	bodyTimeout    = 30 * time.Second
+	stallTimeout   = 5 * time.Minute
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
+	readyTimeout   = 3 * time.Second
+)
+
+// Options is what a front end serves.
+type Options struct {
+	Cluster    *cluster.Cluster
+	Operations *operations.Service
+	Tokens     *access.Tokens
+	Settings   *config.Settings
+	Log        *slog.Logger
+}
+
+type server struct{ Options }
+
+// NewServer returns the HTTP server of a front end. The caller gives it a listener.
+func NewServer(options Options) *http.Server {
+	return &http.Server{
+		Handler:           (&server{options}).routes(),
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       bodyTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
+	}
+}
+
+func init() { gin.SetMode(gin.ReleaseMode) }
+
+func (s *server) routes() http.Handler {
+	router := gin.New()
+	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true
+	// An escaped slash in an id or a name stays part of it.
+	router.UseRawPath = true
+	router.Use(s.observe)
+	router.NoRoute(s.open(func(*call) error { return fault.NotFound("there is no such route") }))
+	router.NoMethod(s.open(func(*call) error {
+		return fault.New(contract.CodeMethodNotAllowed, "the route does not take this method")
+	}))
+
+	router.GET("/healthz", s.open(func(c *call) error { return c.answer(http.StatusOK, contract.Health{Status: "ok"}) }))
+	router.GET("/readyz", s.open(s.ready))
+	router.GET("/graphs", s.authenticated(s.listGraphs))
+	router.POST("/cluster/deployments", s.authenticated(s.deploy))
+
+	graph := router.Group("/graphs/:graph")
+	graph.POST("/operations/optimize", s.onGraph(s.submitOptimize))
+	graph.POST("/operations/cleanup", s.onGraph(s.submitCleanup))
+	graph.GET("/operations", s.onGraph(s.listOperations))
+	graph.GET("/operations/:id", s.onGraph(s.lookupOperation))
+	graph.POST("/operations/:id/cancel", s.onGraph(s.cancelOperation))
+	graph.POST("/optimize/dry-run", s.onGraph(s.dryRun))
+	graph.GET("/status", s.onGraph(s.status))
+	graph.GET("/commits", s.onGraph(s.commits))
+	graph.POST("/load", s.onGraph(s.loadFiles))
+	graph.POST("/load/ndjson", s.onGraph(s.loadNDJSON))
+	graph.POST("/delete", s.onGraph(s.delete))
+	graph.POST("/export", s.onGraph(s.export))
+	graph.POST("/get", s.onGraph(s.get))
+	graph.POST("/neighbors", s.onGraph(s.neighbors))
+	return router
+}
+
+// ready says whether this front end can do its work: it is not stopping, and reaches storage and Temporal.
+func (s *server) ready(c *call) error {
+	ctx, cancel := context.WithTimeout(c.ctx, readyTimeout)
+	defer cancel()
+	if s.Operations.Draining() {
+		return operations.ErrDraining
+	}
+	if _, err := s.Cluster.State(ctx); err != nil {
+		return fault.Because(fault.Unavailable("storage cannot be read"), err)
+	}
+	if s.Operations.Runner != nil {
+		if err := s.Operations.Runner.Ready(ctx); err != nil {
+			return fault.Because(fault.Unavailable("Temporal cannot be reached"), err)
+		}
+	}
+	return c.answer(http.StatusOK, contract.Health{Status: "ready"})
+}

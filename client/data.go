@@ -1,0 +1,118 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/textproto"
+	"net/url"
+	"strconv"
+
+	"github.com/graphkeep/graphkeep/contract"
+)
+
+// Status describes the graph's tables.
+func (g *Graph) Status(ctx context.Context) (contract.Status, error) {
+	return call[contract.Status](ctx, g.client, http.MethodGet, g.path+"/status", nil)
+}
+
+// Log lists main's retained commits, newest first.
+func (g *Graph) Log(ctx context.Context) (contract.CommitList, error) {
+	return call[contract.CommitList](ctx, g.client, http.MethodGet, g.path+"/commits", nil)
+}
+
+// Delete removes rows by id in one commit.
+func (g *Graph) Delete(ctx context.Context, request contract.DeleteRequest) (contract.DeleteResult, error) {
+	return call[contract.DeleteResult](ctx, g.client, http.MethodPost, g.path+"/delete", request)
+}
+
+// Neighbors returns the far end of each of a node's edges.
+func (g *Graph) Neighbors(ctx context.Context, request contract.NeighborsRequest) (contract.Neighbors, error) {
+	return call[contract.Neighbors](ctx, g.client, http.MethodPost, g.path+"/neighbors", request)
+}
+
+// DryRun reports what an optimize would do.
+func (g *Graph) DryRun(ctx context.Context, request contract.DryRunRequest) (contract.DryRun, error) {
+	return call[contract.DryRun](ctx, g.client, http.MethodPost, g.path+"/optimize/dry-run", request)
+}
+
+// Get returns one row as a load line.
+func (g *Graph) Get(ctx context.Context, request contract.GetRequest) ([]byte, error) {
+	var line bytes.Buffer
+	err := g.download(ctx, "/get", request, &line)
+	return line.Bytes(), err
+}
+
+// Export writes the rows of one commit to out as load lines. After an error, what was written is not whole.
+func (g *Graph) Export(ctx context.Context, request contract.ExportRequest, out io.Writer) error {
+	return g.download(ctx, "/export", request, out)
+}
+
+func (g *Graph) download(ctx context.Context, route string, request any, out io.Writer) error {
+	response, err := g.client.sendJSON(ctx, http.MethodPost, g.path+route, request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Close() }()
+	if _, err := io.Copy(out, response); err != nil {
+		return fmt.Errorf("the answer broke off, so the output is not whole: %w", err)
+	}
+	return nil
+}
+
+// LoadOptions adjusts a load. The zero value merges NDJSON in one commit.
+type LoadOptions struct {
+	Mode contract.LoadMode
+	// BatchRows, if not 0, is the number of rows in each commit.
+	BatchRows uint64
+	// Table, if set, says that the files are Parquet files of that table.
+	Table string
+}
+
+// File is one input of a load. If Name ends in .gz, the server decompresses it.
+type File struct {
+	Name   string
+	Reader io.Reader
+}
+
+// Load streams files into the graph, one after another. If files yields an
+// error, the commit under way does not happen.
+func (g *Graph) Load(ctx context.Context, options LoadOptions, files iter.Seq2[File, error]) (contract.LoadResult, error) {
+	query := url.Values{"batch_rows": {strconv.FormatUint(options.BatchRows, 10)}, "table": {options.Table}}
+	if options.Mode != "" {
+		query.Set("mode", string(options.Mode))
+	}
+	body, upload := io.Pipe()
+	defer func() { _ = body.Close() }()
+	form := multipart.NewWriter(upload)
+	go func() { upload.CloseWithError(writeForm(form, files)) }()
+
+	response, err := g.client.send(ctx, http.MethodPost, g.path+"/load?"+query.Encode(), form.FormDataContentType(), body)
+	if err != nil {
+		return contract.LoadResult{}, err
+	}
+	return decode[contract.LoadResult](response)
+}
+
+func writeForm(form *multipart.Writer, files iter.Seq2[File, error]) error {
+	for file, err := range files {
+		if err != nil {
+			return err
+		}
+		part, err := form.CreatePart(textproto.MIMEHeader{
+			"Content-Disposition": {mime.FormatMediaType("form-data", map[string]string{"name": "file", "filename": file.Name})},
+		})
+		if err != nil {
+			return err
+		}
+		if _, err := io.Copy(part, file.Reader); err != nil {
+			return err
+		}
+	}
+	return form.Close()
+}

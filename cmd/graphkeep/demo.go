@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphkeep/graphkeep/client"
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/embedded"
+	"github.com/graphkeep/graphkeep/internal/sample"
+)
+
+func (a *app) demo() *cobra.Command {
+	command := &cobra.Command{
+		Use: "demo", Short: "Generate a fragmented graph, serve it, and optimize it over HTTP", Args: cobra.NoArgs,
+		Example: "  graphkeep demo --stay",
+	}
+	stay := command.Flags().Bool("stay", false, "keep serving until Ctrl-C, to try the API and the Temporal web UI")
+	token := rand.Text()
+	command.PreRun = func(*cobra.Command, []string) {
+		a.overrides["OPERATION_ROUTES"], a.overrides["LOG_LEVEL"] = "true", slog.LevelWarn.String()
+		a.overrides["SERVER_BEARER_TOKENS_JSON"], a.overrides["SERVER_BEARER_TOKENS_FILE"] = fmt.Sprintf("{%q:%q}", sample.Actor, token), ""
+	}
+	command.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
+		root, err := os.MkdirTemp("", "graphkeep-demo-")
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
+		if _, err := (&target{app: a, location: root}).apply(ctx, sample.Cluster()); err != nil {
+			return err
+		}
+		a.say("Starting a server, with Temporal inside, on %s", root)
+		const anyPort = "127.0.0.1:0"
+		s, err := a.startServer(ctx, serverOptions{root: root, bind: anyPort, embedded: embedded.Options{Bind: anyPort, UIBind: anyPort}})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, s.stop()) }()
+
+		if err := a.demonstrate(ctx, client.New(s.url, token).Graph(sample.Graph)); err != nil || !*stay {
+			return err
+		}
+		invitation := a.stdout
+		if a.json {
+			invitation = a.stderr
+		}
+		page{invitation}.line("\nThe Temporal web UI is at %s\nStart another run with:\n\n"+
+			`curl -X POST %s/graphs/%s/operations/optimize -H 'Authorization: Bearer %s' -H 'Content-Type: application/json' -d '{"operation_id": "%s"}'`+
+			"\n\nCtrl-C stops the server and deletes the graph.", s.uiURL, s.url, sample.Graph, token, client.NewOperationID())
+		return s.serveUntil(ctx)
+	})
+	return command
+}
+
+// demoState is the sample graph before or after its optimize.
+type demoState struct {
+	Rows      uint64 `json:"rows"`
+	Fragments uint64 `json:"fragments"`
+	ScanMS    int64  `json:"scan_ms"`
+}
+
+func (a *app) demonstrate(ctx context.Context, g *client.Graph) (err error) {
+	a.say("Loading a sample graph in small commits")
+	_, err = g.Load(ctx, client.LoadOptions{BatchRows: sample.BatchRows}, func(yield func(client.File, error) bool) {
+		yield(client.File{Name: "sample", Reader: sample.Rows()}, nil)
+	})
+	if err != nil {
+		return err
+	}
+	var report struct {
+		Before    demoState           `json:"before"`
+		After     demoState           `json:"after"`
+		Operation *contract.Operation `json:"operation"`
+	}
+	if report.Before, err = measure(ctx, g); err != nil {
+		return err
+	}
+	id := client.NewOperationID()
+	a.say("POST /graphs/%s/operations/optimize with the id %s", sample.Graph, id)
+	answer, err := g.Optimize(ctx, contract.OptimizeRequest{OperationID: id}, client.WaitOptions{})
+	if err == nil {
+		report.Operation, err = answer.Operation, verdict(answer.Operation)
+	}
+	if err == nil {
+		report.After, err = measure(ctx, g)
+	}
+	if err != nil {
+		return err
+	}
+	return a.print(report, func(p page) {
+		p.line("")
+		p.outcome(report.Operation.Outcome)
+		p.publication(report.Operation.Outcome, report.Operation.PublishedCommit, report.Operation.Timings)
+		p.line("\n\tROWS\tFRAGMENTS\tFULL SCAN")
+		p.line("before\t%d\t%d\t%d ms", report.Before.Rows, report.Before.Fragments, report.Before.ScanMS)
+		p.line("after\t%d\t%d\t%d ms", report.After.Rows, report.After.Fragments, report.After.ScanMS)
+	})
+}
+
+func measure(ctx context.Context, g *client.Graph) (state demoState, err error) {
+	status, err := g.Status(ctx)
+	if err != nil {
+		return state, err
+	}
+	for _, table := range status.Tables {
+		state.Rows, state.Fragments = state.Rows+table.Rows, state.Fragments+table.Fragments
+	}
+	started := time.Now()
+	err = g.Export(ctx, contract.ExportRequest{}, io.Discard)
+	state.ScanMS = time.Since(started).Milliseconds()
+	return state, err
+}

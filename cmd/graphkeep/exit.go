@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphkeep/graphkeep/client"
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+)
+
+// The exit codes.
+const (
+	exitFailed    = 1
+	exitUndecided = 2
+	exitMismatch  = 4
+	exitUsage     = 64
+	exitBusy      = 75
+)
+
+// usageError is a command line that cannot be carried out as written.
+type usageError struct{ error }
+
+func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func exitCode(err error) int {
+	if _, ok := errors.AsType[usageError](err); ok {
+		return exitUsage
+	}
+	if _, ok := errors.AsType[*client.UndecidedError](err); ok {
+		return exitUndecided
+	}
+	switch refusal, ok := errors.AsType[*contract.Error](err); {
+	case ok && strings.HasPrefix(refusal.Message, contract.PrefixRequestMismatch):
+		return exitMismatch
+	case ok && refusal.Code == contract.CodeTooManyRequests:
+		return exitBusy
+	}
+	return exitFailed
+}
+
+// exit reports how a command ended, and returns its exit code.
+func (a *app) exit(command *cobra.Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	if !a.started {
+		err = usageError{err}
+	}
+	// Whoever runs the command may see all of an error, causes included.
+	public := fault.Public(err)
+	public.Message = err.Error()
+	if a.say("graphkeep: %s", public.Message); public.CorrelationID != "" {
+		a.say("The server's log has more under the correlation id %s.", public.CorrelationID)
+	}
+	code := exitCode(err)
+	if code == exitUsage {
+		a.say("See `%s --help`.", command.CommandPath())
+	} else if a.json && !a.printed {
+		_ = a.print(public, nil) // the error is on stderr already
+	}
+	return code
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// duration is a flag in Go's syntax, with d and w too; a bare number is seconds.
+type duration struct{ value *time.Duration }
+
+var (
+	bareNumber = regexp.MustCompile(`^[0-9.]+$`)
+	longUnit   = regexp.MustCompile(`[0-9.]+[dw]`)
+)
+
+func (d *duration) Set(text string) error {
+	if bareNumber.MatchString(text) {
+		text += "s"
+	}
+	text = longUnit.ReplaceAllStringFunc(text, func(part string) string {
+		count, err := strconv.ParseFloat(part[:len(part)-1], 64)
+		if err != nil {
+			return part
+		}
+		return strconv.FormatFloat(count*map[byte]float64{'d': 24, 'w': 7 * 24}[part[len(part)-1]], 'f', -1, 64) + "h"
+	})
+	value, err := time.ParseDuration(text)
+	if err != nil || value < 0 {
+		return errors.New("expected a duration such as 90, 500ms, 1h30m, 7d or 2w")
+	}
+	d.value = &value
+	return nil
+}
+
+func (d *duration) String() string {
+	if d.value == nil {
+		return ""
+	}
+	return d.value.String()
+}
+
+func (*duration) Type() string { return "duration" }
+
+// milliseconds returns nil if the flag was not given.
+func (d *duration) milliseconds() *uint64 {
+	if d.value == nil {
+		return nil
+	}
+	return new(uint64(d.value.Milliseconds()))
+}
+
+// refuseFlags is the usage error for the first of the named flags that was given.
+func refuseFlags(command *cobra.Command, why string, names ...string) error {
+	for _, name := range names {
+		if command.Flags().Changed(name) {
+			return usage("--%s %s", name, why)
+		}
+	}
+	return nil
+}
+
+func mandatory(command *cobra.Command, names ...string) {
+	for _, name := range names {
+		cobra.CheckErr(command.MarkFlagRequired(name))
+	}
+}
+
+func tableFlag(command *cobra.Command) *string {
+	table := command.Flags().String("table", "", "the table's `key`, such as node:Person or edge:Knows")
+	mandatory(command, "table")
+	return table
+}

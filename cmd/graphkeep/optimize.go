@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphkeep/graphkeep/client"
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/config"
+)
+
+func (a *app) optimize() *cobra.Command {
+	command := &cobra.Command{
+		Use: "optimize", Short: "Merge small fragments, fold deletes in and refresh the indexes, as one commit", Args: cobra.NoArgs,
+		Long: "Through a server the run is recorded under an id, which is printed before it is sent.\n" +
+			"It exits 0 if the run succeeded, 1 if it was refused or published nothing, 2 if its end is not known,\n" +
+			"4 if the id belongs to another request, and 75 if another operation is active.",
+		Example: "  graphkeep optimize --target http://127.0.0.1:8080\n  graphkeep optimize --target ./data --tables node:Person --dry-run",
+	}
+	t := a.graphFlags(command)
+	w := t.waitFlags(command)
+	var request contract.OptimizeRequest
+	var hold duration
+	command.Flags().StringSliceVar(&request.Tables, "tables", nil, "only the tables with these `keys`, in this order")
+	command.Flags().Var(&hold, "max-gate-hold", "how long the run keeps starting tables, and writers may wait")
+	dryRun := command.Flags().Bool("dry-run", false, "show what would be rewritten and why, and write nothing")
+	boundFlags := a.boundFlags(command)
+	for _, name := range []string{"tables", "max-gate-hold", "dry-run"} {
+		command.MarkFlagsMutuallyExclusive("operation", name)
+	}
+
+	command.RunE = a.action(func(ctx context.Context, _ []string) error {
+		misplaced := refuseFlags(command, "needs a server as --target", waitFlagNames...)
+		if t.served() {
+			misplaced = refuseFlags(command, "is for a root; a server applies its own bounds", boundFlags...)
+		}
+		switch {
+		case misplaced != nil:
+			return misplaced
+		case command.Flags().Changed("tables") && len(request.Tables) == 0:
+			return usage("--tables is empty; leave it out to optimize every table")
+		case *dryRun:
+			return t.dryRun(ctx, request.Tables)
+		case !t.served():
+			return t.optimizeDirect(ctx, request.Tables, hold)
+		}
+		return w.run(ctx, func(ctx context.Context, g *client.Graph, id string, options client.WaitOptions) (contract.OperationEnvelope, error) {
+			request.OperationID, request.MaxGateHoldMS = id, hold.milliseconds()
+			return g.Optimize(ctx, request, options)
+		})
+	})
+	return command
+}
+
+// boundFlags gives each setting that bounds a run a flag, and returns their names.
+func (a *app) boundFlags(command *cobra.Command) (names []string) {
+	for _, setting := range config.All() {
+		if bound, ok := strings.CutPrefix(setting.Name, "OPTIMIZE_"); ok && !strings.Contains(bound, "GATE_HOLD") {
+			name := strings.ReplaceAll(strings.ToLower(bound), "_", "-")
+			names = append(names, name)
+			command.Flags().Func(name, "on a root, `N`: "+setting.Help, func(value string) error {
+				a.overrides[setting.Name] = value
+				return setting.Check(value)
+			})
+		}
+	}
+	return names
+}
+
+func (t *target) dryRun(ctx context.Context, tables []string) error {
+	g, err := t.open(ctx)
+	if err != nil {
+		return err
+	}
+	report, err := g.DryRun(ctx, contract.DryRunRequest{Tables: tables})
+	if err != nil {
+		return err
+	}
+	return t.print(report, func(p page) {
+		p.tables(report.Tables)
+		p.line("this is what a run on commit %s would do; nothing was written", report.Commit)
+	})
+}
+
+func (t *target) optimizeDirect(ctx context.Context, tables []string, hold duration) error {
+	d, err := t.direct(ctx)
+	if err != nil {
+		return err
+	}
+	run, bar := d.optimize(tables), t.progressBar()
+	// A direct run leaves no position to resume at, so it visits every table unless told otherwise.
+	if run.Bounds.GateHold = untimed; hold.value != nil {
+		run.Bounds.GateHold = *hold.value
+	}
+	run.Progress = func(progress contract.Progress) { bar.show("running", &progress) }
+	result, err := run.Run(ctx)
+	if bar.clear(); errors.Is(err, context.Canceled) {
+		return errors.New("stopped; nothing was published")
+	} else if err != nil {
+		return err
+	}
+	return t.printDirect(result.Direct(d.graph))
+}
+
+const untimed = 365 * 24 * time.Hour

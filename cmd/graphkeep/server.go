@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/graphkeep/graphkeep/api"
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/embedded"
+	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/workers"
+)
+
+const (
+	// temporalRole names the root's stamp of its Temporal.
+	temporalRole = "Temporal"
+	// shutdownTimeout bounds each wait of an orderly stop: for the run, then for requests.
+	shutdownTimeout = 20 * time.Second
+)
+
+type serverOptions struct {
+	root, bind string
+	// temporal is the address of an external Temporal, if one is used.
+	temporal string
+	noWorker bool
+	embedded embedded.Options
+}
+
+// server is the parts of one serving process.
+type server struct {
+	url, uiURL, temporalAddress string
+
+	log    *slog.Logger
+	failed chan error
+	// stops are called in reverse.
+	stops []func() error
+}
+
+func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server, err error) {
+	s := &server{log: a.log, failed: make(chan error, 1)}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.stop())
+		}
+	}()
+	tokens, err := a.settings.Tokens()
+	if err != nil {
+		return nil, err
+	}
+	store, err := connect(ctx, options.root)
+	if err != nil {
+		return nil, err
+	}
+	c, err := cluster.Open(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.bind)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --bind", err)
+	}
+	s.url = "http://" + listener.Addr().String()
+
+	service := &operations.Service{Cluster: c, Settings: a.settings, Log: a.log}
+	if c.Record != nil {
+		if service.Runner, err = s.startTemporal(ctx, c, options); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+		// A fault here leaves the deployment outstanding, which every submission then reports.
+		if err := c.FinishDeployment(ctx); err != nil {
+			a.log.WarnContext(ctx, "operations will be refused", "error", err)
+		}
+	}
+	front := api.NewServer(api.Options{Cluster: c, Operations: service, Tokens: tokens, Settings: a.settings, Log: a.log})
+	go func() { s.failed <- front.Serve(listener) }()
+	s.stops = append(s.stops, func() error { return s.drain(front, service) })
+
+	a.log.InfoContext(ctx, "serving", "api", s.url, "temporal", s.temporalAddress, "ui", s.uiURL, "operation_routes", a.settings.OperationRoutes)
+	return s, nil
+}
+
+// startTemporal connects to Temporal, embedding one if none is named, and starts the worker.
+func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options serverOptions) (*workers.Temporal, error) {
+	if s.temporalAddress = options.temporal; options.temporal == "" {
+		if options.embedded.Log = s.log; options.embedded.StateDir == "" {
+			options.embedded.StateDir = c.Store.Location("state")
+		}
+		running, err := embedded.Start(options.embedded)
+		if err != nil {
+			return nil, err
+		}
+		s.temporalAddress, s.uiURL, s.stops = running.Address, "http://"+running.UIAddress, append(s.stops, running.Stop)
+	}
+	state, err := c.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	temporal, err := workers.Dial(ctx, workers.Connection{Address: s.temporalAddress, Namespace: embedded.Namespace, Ledger: state.Ledger, Log: s.log})
+	if err != nil {
+		return nil, err
+	}
+	s.stops = append(s.stops, func() error { temporal.Close(); return nil })
+	identity, err := temporal.Identity(ctx)
+	if err == nil {
+		err = c.Bind(ctx, temporalRole, identity, false)
+	}
+	if err == nil && s.embeds() {
+		err = temporal.EndLeftovers(ctx, c.Record)
+	}
+	if err != nil || options.noWorker {
+		return temporal, err
+	}
+	worker := temporal.NewWorker(c, s.log)
+	if err := worker.Start(); err != nil {
+		return nil, fmt.Errorf("start the worker: %w", err)
+	}
+	s.stops = append(s.stops, func() error { worker.Stop(); return nil })
+	return temporal, nil
+}
+
+// embeds reports whether this process is the whole cluster.
+func (s *server) embeds() bool { return s.uiURL != "" }
+
+// drain stops taking work. Lookups are answered until the run has ended.
+func (s *server) drain(front *http.Server, service *operations.Service) error {
+	if service.Drain(); s.embeds() {
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+		defer cancel()
+		if err := service.CancelForShutdown(ctx); err != nil {
+			s.log.Warn("stopping without having seen the active operation end", "error", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+	defer cancel()
+	if front.Shutdown(ctx) != nil {
+		return front.Close()
+	}
+	return nil
+}
+
+// serveUntil stops the server when ctx ends or its listener fails.
+func (s *server) serveUntil(ctx context.Context) (err error) {
+	select {
+	case <-ctx.Done():
+		s.log.Info("shutting down")
+	case err = <-s.failed:
+	}
+	return errors.Join(err, s.stop())
+}
+
+func (s *server) stop() (err error) {
+	for _, stop := range slices.Backward(s.stops) {
+		err = errors.Join(err, stop())
+	}
+	s.stops = nil
+	return err
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"context"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+)
+
+func (a *app) status() *cobra.Command {
+	command := &cobra.Command{
+		Use: "status", Short: "Show each table's rows and fragments, and whether it needs an optimize", Args: cobra.NoArgs,
+		Example: "  graphkeep status --target ./data",
+	}
+	command.RunE = a.graphFlags(command).onGraph(func(ctx context.Context, g graphData, _ []string) error {
+		status, err := g.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return a.print(status, func(p page) {
+			p.line("graph %s at commit %s", status.Graph, status.Commit)
+			p.line("TABLE\tROWS\tFRAGMENTS\tDELETED ROWS\tUNINDEXED ROWS\tSIZE\tNEEDS OPTIMIZE")
+			for _, t := range status.Tables {
+				p.line("%s\t%d\t%d\t%d\t%d\t%s\t%s", cell(t.TypeKey), t.Rows, t.Fragments, t.DeletedRows, t.UnindexedRows,
+					humanize.IBytes(t.Bytes), map[bool]string{true: "yes", false: "no"}[t.NeedsOptimize])
+			}
+		})
+	})
+	return command
+}

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphkeep/graphkeep/client"
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/dataset"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// directActor is the actor of a commit made on a root, where nobody is authenticated.
+const directActor = "direct"
+
+// connect opens a root. Tests wrap it to inject faults into a real process.
+var connect = storage.Connect
+
+// target is the flags that say where a command works.
+type target struct {
+	*app
+	location, graph string
+}
+
+func (a *app) targetFlag(command *cobra.Command) *target {
+	t := &target{app: a}
+	command.Flags().StringVar(&t.location, "target", "", "a server's URL, or a root (default $GRAPHKEEP_TARGET)")
+	return t
+}
+
+func (a *app) graphFlags(command *cobra.Command) *target {
+	t := a.targetFlag(command)
+	command.Flags().StringVar(&t.graph, "graph", "", "the graph, if there are several")
+	return t
+}
+
+func (t *target) where() string { return cmp.Or(t.location, t.settings.Target) }
+
+func (t *target) served() bool {
+	scheme, _, _ := strings.Cut(strings.ToLower(t.where()), "://")
+	return strings.Contains(t.where(), "://") && (scheme == "http" || scheme == "https")
+}
+
+func (t *target) client() *client.Client { return client.New(t.where(), t.settings.BearerToken) }
+
+func (t *target) store(ctx context.Context) (storage.Store, error) {
+	switch {
+	case t.where() == "":
+		return nil, usage("--target is needed: a server's URL, or a root")
+	case t.served():
+		return nil, usage("this command works on a root, not through a server")
+	}
+	return connect(ctx, t.where())
+}
+
+func (t *target) openCluster(ctx context.Context) (*cluster.Cluster, error) {
+	store, err := t.store(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Open(ctx, store)
+}
+
+// remote returns the chosen graph on a server.
+func (t *target) remote(ctx context.Context) (*client.Graph, error) {
+	if !t.served() {
+		return nil, usage("--target must be a server's URL, such as http://127.0.0.1:8080: only a server keeps operations")
+	}
+	server := t.client()
+	if t.graph == "" {
+		list, err := server.Graphs(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var names []string
+		for _, info := range list.Graphs {
+			names = append(names, info.GraphID)
+		}
+		if t.graph, err = cluster.OnlyGraph(names); err != nil {
+			return nil, err
+		}
+	}
+	return server.Graph(t.graph), nil
+}
+
+// direct returns the chosen graph in a root.
+func (t *target) direct(ctx context.Context) (*direct, error) {
+	c, err := t.openCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state, err := c.State(ctx)
+	if err == nil && t.graph == "" {
+		t.graph, err = cluster.OnlyGraph(state.Names())
+	}
+	if err != nil {
+		return nil, err
+	}
+	g, err := c.Graph(state, t.graph)
+	return &direct{t.app, c, g}, err
+}
+
+// open returns the chosen graph, wherever it is.
+func (t *target) open(ctx context.Context) (graphData, error) {
+	if t.served() {
+		return t.remote(ctx)
+	}
+	return t.direct(ctx)
+}
+
+// onGraph makes the body of a command that works alike on a root and through a server.
+func (t *target) onGraph(body func(ctx context.Context, g graphData, args []string) error) func(*cobra.Command, []string) error {
+	return t.action(func(ctx context.Context, args []string) error {
+		g, err := t.open(ctx)
+		if err != nil {
+			return err
+		}
+		return body(ctx, g, args)
+	})
+}
+
+// graphData is what a graph offers both on a root and through a server.
+type graphData interface {
+	Status(context.Context) (contract.Status, error)
+	Log(context.Context) (contract.CommitList, error)
+	Load(context.Context, client.LoadOptions, iter.Seq2[client.File, error]) (contract.LoadResult, error)
+	Delete(context.Context, contract.DeleteRequest) (contract.DeleteResult, error)
+	Export(context.Context, contract.ExportRequest, io.Writer) error
+	Get(context.Context, contract.GetRequest) ([]byte, error)
+	Neighbors(context.Context, contract.NeighborsRequest) (contract.Neighbors, error)
+	DryRun(context.Context, contract.DryRunRequest) (contract.DryRun, error)
+}
+
+// direct is a graph in a root.
+type direct struct {
+	app     *app
+	cluster *cluster.Cluster
+	graph   *graph.Graph
+}
+
+func (d *direct) Status(ctx context.Context) (contract.Status, error) {
+	return maintenance.Status(ctx, d.graph, d.app.settings.Optimize, true)
+}
+
+func (d *direct) Log(ctx context.Context) (contract.CommitList, error) {
+	return dataset.Log(ctx, d.graph)
+}
+
+func (d *direct) Load(ctx context.Context, options client.LoadOptions, files iter.Seq2[client.File, error]) (contract.LoadResult, error) {
+	load := dataset.Load{
+		Actor: directActor, Mode: options.Mode, BatchRows: options.BatchRows, Table: options.Table,
+		TargetBytes: d.app.settings.Optimize.TargetFileBytes,
+	}
+	return load.Run(ctx, d.graph, func(yield func(dataset.Input, error) bool) {
+		files(func(file client.File, err error) bool { return yield(dataset.Input(file), err) })
+	})
+}
+
+func (d *direct) Delete(ctx context.Context, request contract.DeleteRequest) (contract.DeleteResult, error) {
+	return dataset.Delete(ctx, d.graph, directActor, request)
+}
+
+func (d *direct) Export(ctx context.Context, request contract.ExportRequest, out io.Writer) error {
+	return dataset.Export(ctx, d.graph, request, out)
+}
+
+func (d *direct) Get(ctx context.Context, request contract.GetRequest) ([]byte, error) {
+	return dataset.Get(ctx, d.graph, request)
+}
+
+func (d *direct) Neighbors(ctx context.Context, request contract.NeighborsRequest) (contract.Neighbors, error) {
+	return dataset.Neighbors(ctx, d.graph, request)
+}
+
+func (d *direct) DryRun(ctx context.Context, request contract.DryRunRequest) (contract.DryRun, error) {
+	return d.optimize(request.Tables).DryRun(ctx)
+}
+
+func (d *direct) optimize(tables []string) *maintenance.Optimize {
+	return &maintenance.Optimize{Graph: d.graph, Bounds: d.app.settings.Optimize, Tables: tables, About: about(contract.KindOptimize), Log: d.app.log}
+}
+
+func about(kind contract.OperationKind) graph.About {
+	return graph.About{Actor: directActor, Kind: string(kind), Nonce: graph.NewID()}
+}

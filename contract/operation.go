@@ -1,0 +1,128 @@
+package contract
+
+import "time"
+
+// OperationKind names what a recorded operation does.
+type OperationKind string
+
+// The recorded kinds.
+const (
+	KindOptimize OperationKind = "optimize"
+	KindCleanup  OperationKind = "cleanup"
+)
+
+// OperationState is where a recorded operation stands.
+type OperationState string
+
+// An operation moves through the first three states to one of the others.
+const (
+	StateAccepted    OperationState = "accepted"
+	StateRunning     OperationState = "running"
+	StatePublishing  OperationState = "publishing"
+	StateSucceeded   OperationState = "succeeded"
+	StateFailed      OperationState = "failed"
+	StateCancelled   OperationState = "cancelled"
+	StateInterrupted OperationState = "interrupted"
+	StateUnsettled   OperationState = "unsettled"
+)
+
+// Terminal reports whether the state can no longer change.
+func (s OperationState) Terminal() bool {
+	return s != StateAccepted && s != StateRunning && s != StatePublishing
+}
+
+// OptimizeRequest is the body that submits an optimize.
+type OptimizeRequest struct {
+	OperationID   string   `json:"operation_id"`
+	Tables        []string `json:"tables,omitzero"`
+	MaxGateHoldMS *uint64  `json:"max_gate_hold_ms,omitzero"`
+}
+
+// CleanupRequest is the body that submits a cleanup.
+type CleanupRequest struct {
+	OperationID string  `json:"operation_id"`
+	Keep        *uint64 `json:"keep,omitzero"`
+	OlderThanMS *uint64 `json:"older_than_ms,omitzero"`
+	Confirm     bool    `json:"confirm"`
+}
+
+// OperationRequest is a request of any kind as the record keeps it.
+type OperationRequest struct {
+	Kind          OperationKind `json:"kind"`
+	Tables        []string      `json:"tables,omitzero"`
+	MaxGateHoldMS *uint64       `json:"max_gate_hold_ms,omitzero"`
+	Keep          *uint64       `json:"keep,omitzero"`
+	OlderThanMS   *uint64       `json:"older_than_ms,omitzero"`
+	Confirm       *bool         `json:"confirm,omitzero"`
+}
+
+// Operation is the record of one operation.
+type Operation struct {
+	OperationID   string `json:"operation_id"`
+	RequestDigest string `json:"request_digest"`
+	Graph         string `json:"graph"`
+	// SchemaIdentityDomain tells this lifetime of the graph from another of the same name.
+	SchemaIdentityDomain string               `json:"schema_identity_domain"`
+	SettlementBranch     string               `json:"settlement_branch"`
+	Request              OperationRequest     `json:"request"`
+	Principal            string               `json:"principal"`
+	AcceptedAt           time.Time            `json:"accepted_at"`
+	State                OperationState       `json:"state"`
+	Nonce                string               `json:"nonce,omitzero"`
+	InputCommit          string               `json:"input_commit,omitzero"`
+	PublishedCommit      string               `json:"published_commit,omitzero"`
+	Resolution           *Resolution          `json:"resolution,omitzero"`
+	CancellationRequest  *CancellationRequest `json:"cancellation_request,omitzero"`
+	Outcome              Outcome              `json:"outcome"`
+	Timings              Timings              `json:"timings"`
+	Reason               string               `json:"reason,omitzero"`
+	CorrelationID        string               `json:"correlation_id,omitzero"`
+	Progress             *Progress            `json:"progress,omitzero"`
+}
+
+// Resolution is how far the search of history for a publication in doubt has come.
+type Resolution struct {
+	Cursor  string `json:"cursor,omitzero"`
+	Visited uint64 `json:"visited"`
+}
+
+// CancellationRequest is the first request to stop an operation.
+type CancellationRequest struct {
+	By string    `json:"by"`
+	At time.Time `json:"at"`
+}
+
+// Timings says where an operation's time went.
+type Timings struct {
+	QueuedMS *uint64 `json:"queued_ms,omitzero"`
+	// GateHoldMS is how long writers were held.
+	GateHoldMS *uint64 `json:"gate_hold_ms,omitzero"`
+	ComputeMS  *uint64 `json:"compute_ms,omitzero"`
+}
+
+// Progress counts the tables that a live operation has visited.
+type Progress struct {
+	TablesDone  uint64 `json:"tables_done"`
+	TablesTotal uint64 `json:"tables_total"`
+}
+
+// Lookup says whether the record holds an id.
+type Lookup string
+
+// LookupUnknown does not prove that the operation never ran.
+const (
+	LookupFound   Lookup = "found"
+	LookupUnknown Lookup = "unknown"
+)
+
+// OperationEnvelope is the answer to a submission, a lookup and a cancel.
+type OperationEnvelope struct {
+	Lookup     Lookup     `json:"lookup"`
+	Operation  *Operation `json:"operation"`
+	InProgress bool       `json:"in_progress"`
+}
+
+// OperationList holds a graph's retained operations, newest first.
+type OperationList struct {
+	Operations []Operation `json:"operations"`
+}

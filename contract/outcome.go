@@ -1,0 +1,91 @@
+package contract
+
+// Outcome is what an operation did. Kind decides which fields are set.
+type Outcome struct {
+	Kind OperationKind `json:"kind"`
+
+	StartAt string `json:"start_at,omitzero"`
+	// Tables holds the first 1,024 tables in visit order; MoreTables counts the rest.
+	Tables     []TableOutcome        `json:"tables,omitzero"`
+	MoreTables map[TableState]uint64 `json:"more_tables,omitzero"`
+	ResumeAt   string                `json:"resume_at,omitzero"`
+	Artifact   *ArtifactOutcome      `json:"artifact,omitzero"`
+
+	Previewed      *bool   `json:"previewed,omitzero"`
+	CommitsRemoved *uint64 `json:"commits_removed,omitzero"`
+	FilesRemoved   *uint64 `json:"files_removed,omitzero"`
+	BytesRemoved   *uint64 `json:"bytes_removed,omitzero"`
+}
+
+// TableState is what an optimize did with one table.
+type TableState string
+
+// The table states.
+const (
+	TableOptimized TableState = "optimized"
+	TableUnchanged TableState = "unchanged"
+	TableDeferred  TableState = "deferred"
+	TableFailed    TableState = "failed"
+)
+
+// DeferReason says why a table was left for a later run.
+type DeferReason string
+
+// The reasons to defer.
+const (
+	DeferGateHoldLimit DeferReason = "gate_hold_limit"
+	DeferByteBudget    DeferReason = "byte_budget"
+	DeferResourceLimit DeferReason = "resource_limit"
+	DeferCancelled     DeferReason = "cancelled"
+	DeferConflict      DeferReason = "conflict"
+)
+
+// TableOutcome is one table's part of an Outcome.
+type TableOutcome struct {
+	TypeKey          string      `json:"type_key"`
+	Outcome          TableState  `json:"outcome"`
+	Reason           DeferReason `json:"reason,omitzero"`
+	Detail           string      `json:"detail,omitzero"`
+	FragmentsRemoved uint64      `json:"fragments_removed"`
+	FragmentsAdded   uint64      `json:"fragments_added"`
+	DurationMS       uint64      `json:"duration_ms"`
+	SourceBytes      uint64      `json:"source_bytes,omitzero"`
+}
+
+// ArtifactState is what an optimize did with the adjacency artifact.
+type ArtifactState string
+
+// The artifact states.
+const (
+	ArtifactRefreshed ArtifactState = "refreshed"
+	ArtifactUnchanged ArtifactState = "unchanged"
+	ArtifactSkipped   ArtifactState = "skipped"
+	ArtifactFailed    ArtifactState = "failed"
+)
+
+// ArtifactOutcome is the adjacency artifact's part of an Outcome.
+type ArtifactOutcome struct {
+	Outcome ArtifactState `json:"outcome"`
+	Detail  string        `json:"detail,omitzero"`
+}
+
+// DirectResult is what optimize or cleanup did on a root, where nothing is recorded.
+type DirectResult struct {
+	Graph           string  `json:"graph"`
+	InputCommit     string  `json:"input_commit"`
+	PublishedCommit string  `json:"published_commit,omitzero"`
+	Outcome         Outcome `json:"outcome"`
+	Timings         Timings `json:"timings"`
+}
+
+// DryRunRequest asks what an optimize would do.
+type DryRunRequest struct {
+	Tables []string `json:"tables,omitzero"`
+}
+
+// DryRun is what an optimize of Commit would do. Each table's Detail gives the reason.
+type DryRun struct {
+	Graph  string         `json:"graph"`
+	Commit string         `json:"commit"`
+	Tables []TableOutcome `json:"tables"`
+}

@@ -1,0 +1,109 @@
+// Package config reads Graphkeep's settings from the environment and an
+// optional file into one typed struct, and validates them once.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/textfile"
+)
+
+// Settings is every setting, defaulted and validated.
+type Settings struct {
+	OperationRoutes bool
+	// ResolutionWalkLimit is how many commits one attempt reads to settle a publication in doubt.
+	ResolutionWalkLimit int64
+	// AdmissionTimeout is how long a submission waits for a definite answer.
+	AdmissionTimeout time.Duration
+	// WorkerAbsence is how long a run waits for a worker before it is interrupted.
+	WorkerAbsence time.Duration
+	// Optimize holds the gate hold of a request that names none.
+	Optimize     maintenance.Bounds
+	MaxGateHold  time.Duration
+	CleanupGrace time.Duration
+
+	Target      string
+	BearerToken string
+	LogLevel    slog.Level
+	LogFormat   string
+
+	tokensJSON, tokensFile string
+}
+
+// The names of the settings that others are checked against.
+const (
+	gateHoldName       = "OPTIMIZE_GATE_HOLD_SECONDS"
+	maxGateHoldName    = "OPTIMIZE_MAX_GATE_HOLD_SECONDS"
+	maxSourceBytesName = "OPTIMIZE_MAX_SOURCE_BYTES"
+	runSourceBytesName = "OPTIMIZE_RUN_SOURCE_BYTES"
+	tokensJSONName     = "SERVER_BEARER_TOKENS_JSON"
+	tokensFileName     = "SERVER_BEARER_TOKENS_FILE"
+)
+
+// table binds each setting's name to its field.
+func (s *Settings) table() []Setting {
+	const unlimited = math.MaxInt64
+	return []Setting{
+		{"OPERATION_ROUTES", "false", "serve the operation routes", boolean(&s.OperationRoutes)},
+		{"OPERATION_RESOLUTION_WALK_LIMIT", "256", "commits read in one attempt to settle a publication", number(&s.ResolutionWalkLimit, 1, unlimited)},
+		{"OPERATION_ADMISSION_TIMEOUT_SECONDS", "10", "how long a submission waits for a definite answer", seconds(&s.AdmissionTimeout, 1)},
+		{"OPERATION_WORKER_ABSENCE_SECONDS", "300", "how long a run waits for a worker", seconds(&s.WorkerAbsence, 1)},
+		{gateHoldName, "60", "the gate hold of a request that names none", seconds(&s.Optimize.GateHold, 0)},
+		{maxGateHoldName, "300", "the largest gate hold that a request may name", seconds(&s.MaxGateHold, 0)},
+		{"OPTIMIZE_TARGET_FILE_BYTES", "134217728", "the size to merge fragments up to", number(&s.Optimize.TargetFileBytes, 1024, 1<<40)},
+		{"OPTIMIZE_DELETED_PERCENT", "10", "the share of deleted rows at which a large fragment is rewritten", number(&s.Optimize.DeletedPercent, 0, 100)},
+		{"OPTIMIZE_ARTIFACT_WRITE_LIMIT_BYTES", "536870912", "the most adjacency artifact that one run writes", number(&s.Optimize.ArtifactBytes, 0, unlimited)},
+		{"OPTIMIZE_PLANNING_CONCURRENCY", "8", "tables planned ahead of the one being rewritten", number(&s.Optimize.PlanningConcurrency, 1, 1024)},
+		{"OPTIMIZE_MAX_SOURCE_FRAGMENTS", "", "defer a table whose rewrite reads more fragments", ceiling(&s.Optimize.MaxSourceFragments)},
+		{"OPTIMIZE_MAX_SOURCE_ROWS", "", "defer a table whose rewrite reads more rows", ceiling(&s.Optimize.MaxSourceRows)},
+		{maxSourceBytesName, "", "defer a table whose rewrite reads more bytes", ceiling(&s.Optimize.MaxSourceBytes)},
+		{"OPTIMIZE_MAX_BLOB_BYTES", "", "defer a table whose rewrite reads more bytes of blobs", ceiling(&s.Optimize.MaxBlobBytes)},
+		{"OPTIMIZE_MAX_INDEX_ROWS", "", "defer a table with more rows to index", ceiling(&s.Optimize.MaxIndexRows)},
+		{runSourceBytesName, "", "the most bytes that one run rewrites", ceiling(&s.Optimize.RunSourceBytes)},
+		{"CLEANUP_GRACE_SECONDS", "86400", "how long cleanup spares a file that no commit reached", seconds(&s.CleanupGrace, 0)},
+		{tokensFileName, "", "a file with a JSON object of actor to token", text(&s.tokensFile)},
+		{tokensJSONName, "", "a JSON object of actor to token", text(&s.tokensJSON)},
+		{"TARGET", "", "the default of --target", text(&s.Target)},
+		{"BEARER_TOKEN", "", "the token that commands send to a server", text(&s.BearerToken)},
+		{"LOG_LEVEL", "info", "debug, info, warn or error", level(&s.LogLevel)},
+		{"LOG_FORMAT", "text", "text or json", choice(&s.LogFormat, "text", "json")},
+	}
+}
+
+func (s *Settings) validate() error {
+	if s.Optimize.GateHold > s.MaxGateHold {
+		return fmt.Errorf("%s is %.0f, above %s, which is %.0f", spell(gateHoldName), s.Optimize.GateHold.Seconds(), spell(maxGateHoldName), s.MaxGateHold.Seconds())
+	}
+	if table, run := s.Optimize.MaxSourceBytes, s.Optimize.RunSourceBytes; table != nil && run != nil && *table > *run {
+		return fmt.Errorf("%s is %d, above the run's budget %s, which is %d", spell(maxSourceBytesName), *table, spell(runSourceBytesName), *run)
+	}
+	return nil
+}
+
+// Tokens reads the server's bearer tokens, which only a server needs.
+func (s *Settings) Tokens() (*access.Tokens, error) {
+	name, content := tokensJSONName, s.tokensJSON
+	switch {
+	case s.tokensJSON != "" && s.tokensFile != "":
+		return nil, fmt.Errorf("set only one of %s and %s", spell(tokensFileName), spell(tokensJSONName))
+	case s.tokensFile != "":
+		var err error
+		if content, err = textfile.Read(s.tokensFile); err != nil {
+			return nil, fmt.Errorf("%s: %w", spell(tokensFileName), err)
+		}
+		name = tokensFileName
+	case s.tokensJSON == "":
+		return nil, errors.New("a server needs bearer tokens: set " + spell(tokensFileName) + " or " + spell(tokensJSONName) + ` to a JSON object such as {"operator": "a-long-secret"}`)
+	}
+	tokens, err := access.ParseTokens(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", spell(name), err)
+	}
+	return tokens, nil
+}

@@ -1,0 +1,236 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/rows"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+const (
+	// bufferBytes bounds the input that a load holds, over all its tables, before it writes some out.
+	bufferBytes = 32 << 20
+	// tableWorkers is how many tables of one commit are prepared at once.
+	tableWorkers = 8
+)
+
+// batch is the rows of one commit.
+type batch struct {
+	*loader
+	txn      *graph.Txn
+	tables   map[string]*pendingTable
+	rows     uint64
+	buffered int
+}
+
+// pendingTable is one table's part of a batch.
+type pendingTable struct {
+	table *tables.Table
+	rows  *rows.Batch
+	// buffered is the size of the lines in rows.
+	buffered int
+	stage    *tables.Stage
+	writer   *tables.Writer
+	files    []iceberg.DataFile
+	ids      map[string]placed
+	// replaced holds the rows of this batch whose id a later one has.
+	replaced []placed
+
+	finder *tables.Finder
+	// update is the result for the table state base, and holds while that is the head's.
+	base   string
+	update graph.Update
+}
+
+// placed is where a row came from, and its position in the batch's nth file.
+type placed struct {
+	origin
+	file, position int32
+}
+
+func (b *batch) table(ctx context.Context, key string) (*pendingTable, error) {
+	if pending := b.tables[key]; pending != nil {
+		return pending, nil
+	}
+	pending := &pendingTable{stage: tables.NewStage(b.graph), ids: map[string]placed{}}
+	err := b.graph.View(ctx, func(_ graph.Ref, head *graph.Commit) (err error) {
+		pending.table, err = openDeclared(ctx, b.graph, head, key)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	schema, err := pending.table.ArrowSchema()
+	if err != nil {
+		return nil, err
+	}
+	pending.rows, b.tables[key] = rows.NewBatch(pending.table.Type, schema), pending
+	return pending, nil
+}
+
+// added accounts for the row that was just appended to p.rows.
+func (b *batch) added(ctx context.Context, p *pendingTable, id string, at origin, size int) error {
+	here := placed{at, int32(len(p.files)), int32(p.rows.Len() - 1)}
+	if p.writer != nil {
+		here.position += int32(p.writer.Rows())
+	}
+	if earlier, repeated := p.ids[id]; repeated && b.Mode == contract.LoadAppend {
+		return at.refuse(fmt.Errorf("field \"id\": %q is also at %s; --mode merge keeps the later row", id, earlier.origin))
+	} else if repeated {
+		p.replaced = append(p.replaced, earlier)
+	}
+	p.ids[id] = here
+	b.rows, b.buffered, p.buffered = b.rows+1, b.buffered+size, p.buffered+size
+	if b.buffered < bufferBytes {
+		return nil
+	}
+	largest := slices.MaxFunc(slices.Collect(maps.Values(b.tables)), func(x, y *pendingTable) int { return x.buffered - y.buffered })
+	b.buffered -= largest.buffered
+	return largest.flush(ctx, b.TargetBytes)
+}
+
+// flush writes the buffered rows, and ends the fragment if it has reached limit bytes.
+func (p *pendingTable) flush(ctx context.Context, limit int64) (err error) {
+	if p.buffered = 0; p.rows.Len() > 0 {
+		if p.writer == nil {
+			if p.writer, err = p.table.NewWriter(ctx, p.stage, nil); err != nil {
+				return err
+			}
+		}
+		if err := p.writer.WriteGroup(p.rows.Take()); err != nil {
+			return err
+		}
+	}
+	if p.writer == nil || p.writer.Bytes() < limit && p.writer.Rows() < maxFragmentRows {
+		return nil
+	}
+	file, err := p.writer.Close()
+	if err != nil {
+		return err
+	}
+	p.files, p.writer = append(p.files, file), nil
+	return nil
+}
+
+// maxFragmentRows keeps a row's position within placed's 32 bits.
+const maxFragmentRows = 1 << 30
+
+func (b *batch) abort() {
+	if b == nil {
+		return
+	}
+	for _, p := range b.tables {
+		if p.writer != nil {
+			p.writer.Abort()
+		}
+	}
+}
+
+func (b *batch) commit(ctx context.Context) (*graph.Commit, error) {
+	var pending []*pendingTable
+	for _, key := range slices.Sorted(maps.Keys(b.tables)) {
+		if len(b.tables[key].ids) > 0 || b.overwrites(key) {
+			pending = append(pending, b.tables[key])
+		}
+	}
+	each := func(ctx context.Context, head *graph.Commit) ([]graph.Update, error) {
+		return pipeline.Map(ctx, pending, tableWorkers, func(ctx context.Context, p *pendingTable) (graph.Update, error) {
+			return b.build(ctx, p, head)
+		})
+	}
+	// The long part, writing the rows and searching for their ids, comes before
+	// the commit takes its turn, which then only catches up with the head.
+	err := b.graph.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
+		_, err := pipeline.Map(ctx, pending, tableWorkers, func(ctx context.Context, p *pendingTable) ([]tables.Row, error) {
+			if err := p.flush(ctx, 0); err != nil || b.overwrites(p.table.Key) {
+				return nil, err
+			}
+			if p.finder == nil {
+				p.finder = tables.NewFinder(slices.Collect(maps.Keys(p.ids)))
+			}
+			if err := p.refresh(ctx, b.graph, head); err != nil {
+				return nil, err
+			}
+			return p.finder.Find(ctx, p.table)
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b.txn.Commit(ctx, graph.About{Actor: b.Actor, Kind: "load"}, each)
+}
+
+func (b *batch) overwrites(key string) bool {
+	return b.Mode == contract.LoadOverwrite && !b.overwritten[key]
+}
+
+// refresh makes p.table the state at head.
+func (p *pendingTable) refresh(ctx context.Context, g *graph.Graph, head *graph.Commit) error {
+	entry, err := declaredEntry(ctx, g, head, p.table.Key)
+	if err != nil || entry.Metadata == p.table.MetadataKey {
+		return err
+	}
+	current, err := tables.Open(ctx, g, entry)
+	if err == nil {
+		p.table = current
+	}
+	return err
+}
+
+// build stages the table's change on head. Rows may have moved since an earlier
+// call, so their positions are found again.
+func (b *batch) build(ctx context.Context, p *pendingTable, head *graph.Commit) (graph.Update, error) {
+	if err := p.refresh(ctx, b.graph, head); err != nil || p.base == p.table.MetadataKey {
+		return p.update, err
+	}
+	change := tables.Change{Operation: table.OpAppend, Add: tables.Additions(p.files...), Remove: map[string]bool{}}
+	var existing []tables.Row
+	contents, err := p.table.Contents(ctx)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	if b.overwrites(p.table.Key) {
+		for _, file := range contents.Files() {
+			change.Remove[file.Path] = true
+		}
+	} else if existing, err = p.finder.Find(ctx, p.table); err != nil {
+		return graph.Update{}, err
+	}
+	if len(existing) > 0 && b.Mode == contract.LoadAppend {
+		first := slices.MinFunc(existing, func(x, y tables.Row) int { return int(p.ids[x.ID].number - p.ids[y.ID].number) })
+		refusal := fault.New(contract.CodeConflict, "%s: field \"id\": %s already has %q; --mode merge replaces it", p.ids[first.ID].origin, p.table.Key, first.ID)
+		refusal.Disposition.Action = contract.RemedyFix
+		return graph.Update{}, refusal
+	}
+
+	deleted, stage := positionsOf(existing), tables.NewStage(b.graph)
+	for _, row := range p.replaced {
+		deleted.Add(p.files[row.file].FilePath(), int64(row.position))
+	}
+	deletes, err := p.table.WriteDeletes(ctx, stage, nil, deleted)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	if change.Add = append(change.Add, tables.Additions(deletes...)...); len(deletes)+len(change.Remove) > 0 {
+		change.Operation = table.OpOverwrite
+	}
+	next, err := p.table.Apply(ctx, stage, change)
+	if err == nil {
+		p.update, err = next.Update(ctx, slices.Concat(p.stage.Keys(), stage.Keys()))
+	}
+	if err == nil {
+		p.base = p.table.MetadataKey
+	}
+	return p.update, err
+}

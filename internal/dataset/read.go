@@ -1,0 +1,137 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/rows"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+// Export writes the rows of one commit as load lines: nodes, then edges.
+func Export(ctx context.Context, g *graph.Graph, request contract.ExportRequest, out io.Writer) error {
+	var entries []graph.Entry
+	err := g.View(ctx, func(ref graph.Ref, commit *graph.Commit) (err error) {
+		if request.At != "" {
+			if commit, err = g.Retained(ctx, ref, request.At); err != nil {
+				return err
+			}
+		}
+		entries, err = exported(ctx, g, commit, request.Tables)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	var lines []byte
+	open := func(ctx context.Context, entry graph.Entry) (*tables.Table, error) { return tables.Open(ctx, g, entry) }
+	for t, err := range pipeline.Ahead(ctx, entries, tableWorkers, open) {
+		if err != nil {
+			return err
+		}
+		encoder := rows.NewEncoder(t.Type)
+		err := t.Scan(ctx, func(batch arrow.RecordBatch) (err error) {
+			lines = lines[:0]
+			for row := range int(batch.NumRows()) {
+				if lines, err = encoder.Append(lines, batch, row); err != nil {
+					return err
+				}
+			}
+			_, err = out.Write(lines)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exported(ctx context.Context, g *graph.Graph, commit *graph.Commit, keys []string) (entries []graph.Entry, err error) {
+	if len(keys) == 0 {
+		entries, err = g.Entries(ctx, commit)
+	} else {
+		entries, err = pipeline.Map(ctx, slices.Compact(slices.Sorted(slices.Values(keys))), 1, func(ctx context.Context, key string) (graph.Entry, error) {
+			return declaredEntry(ctx, g, commit, key)
+		})
+	}
+	entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool { return entry.Declared == "" })
+	// "node" sorts after "edge", so the first letters go in reverse.
+	slices.SortStableFunc(entries, func(a, b graph.Entry) int { return cmp.Compare(b.Key[0], a.Key[0]) })
+	return entries, err
+}
+
+// Get returns one row as a load line.
+func Get(ctx context.Context, g *graph.Graph, request contract.GetRequest) (line []byte, err error) {
+	err = g.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
+		t, err := openDeclared(ctx, g, head, request.Table)
+		if err != nil {
+			return err
+		}
+		found, err := tables.NewFinder([]string{request.ID}).Find(ctx, t)
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			return fault.NotFound("%s has no row with the id %.200q", t.Key, request.ID)
+		}
+		batch, err := t.ReadRow(ctx, found[0])
+		if err != nil {
+			return err
+		}
+		line, err = rows.NewEncoder(t.Type).Append(nil, batch, 0)
+		return err
+	})
+	return line, err
+}
+
+// Neighbors returns the far end of each of a node's edges in one table.
+func Neighbors(ctx context.Context, g *graph.Graph, request contract.NeighborsRequest) (neighbors contract.Neighbors, err error) {
+	direction := cmp.Or(request.Direction, contract.DirectionOut)
+	if direction != contract.DirectionOut && direction != contract.DirectionIn {
+		return neighbors, fault.Invalid("direction %.40q is not out or in", direction)
+	}
+	err = g.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
+		t, err := openDeclared(ctx, g, head, request.Table)
+		if err != nil {
+			return err
+		}
+		if !t.Type.IsEdge() {
+			return fault.Invalid("%s holds nodes; neighbors needs an edge table", t.Key)
+		}
+		neighbors.IDs, err = t.Neighbors(ctx, request.ID, direction == contract.DirectionIn)
+		return err
+	})
+	return neighbors, err
+}
+
+// Log returns main's retained commits, newest first.
+func Log(ctx context.Context, g *graph.Graph) (log contract.CommitList, err error) {
+	err = g.View(ctx, func(ref graph.Ref, _ *graph.Commit) error {
+		log.Commits = nil
+		for commit, err := range g.History(ctx, ref.Head, ref.Floor) {
+			if err != nil {
+				return err
+			}
+			shown := contract.Commit{
+				Commit: commit.ID, Actor: commit.Actor, CreatedAt: commit.CreatedAt,
+				Kind: commit.Kind, OperationID: commit.OperationID, Nonce: commit.Nonce,
+			}
+			if commit.Parent != "" {
+				shown.Parent = new(commit.Parent)
+			}
+			log.Commits = append(log.Commits, shown)
+		}
+		return nil
+	})
+	return log, err
+}

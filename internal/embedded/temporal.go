@@ -1,0 +1,160 @@
+// Package embedded runs a Temporal server on SQLite, and its web UI, inside the
+// process. It is the only package that imports them.
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+	"go.temporal.io/server/common/authorization"
+	"go.temporal.io/server/common/cluster"
+	"go.temporal.io/server/common/config"
+	"go.temporal.io/server/common/dynamicconfig"
+	"go.temporal.io/server/common/membership/static"
+	"go.temporal.io/server/common/metrics"
+	"go.temporal.io/server/common/primitives"
+	"go.temporal.io/server/temporal"
+)
+
+// Namespace is the embedded server's one namespace.
+const Namespace = "default"
+
+const (
+	clusterName = "active"
+	storeName   = "sqlite"
+)
+
+// Options says where the server keeps its database and listens. A port of 0 is any free one.
+type Options struct {
+	StateDir string
+	Bind     string
+	UIBind   string
+	Log      *slog.Logger
+}
+
+// Server is a running Temporal with its web UI.
+type Server struct {
+	// Address and UIAddress are host and port.
+	Address, UIAddress string
+
+	stops []func() error
+}
+
+// Start returns once the server takes requests.
+func Start(options Options) (_ *Server, err error) {
+	s := &Server{}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Stop())
+		}
+	}()
+	if err := os.MkdirAll(options.StateDir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the state directory: %w", err)
+	}
+	lock := flock.New(filepath.Join(options.StateDir, "temporal.lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the state directory: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another server is using %s; stop it, or share an external Temporal with --temporal", options.StateDir)
+	}
+	s.stops = append(s.stops, lock.Close)
+
+	database, err := prepareDatabase(options.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	const anyPort = "127.0.0.1:0"
+	addresses, err := reserve(options.Bind, anyPort, anyPort, anyPort, options.UIBind)
+	if err != nil {
+		return nil, err
+	}
+	s.Address, s.UIAddress = addresses[0].String(), addresses[4].String()
+	server, err := newServer(database, options.Log, map[primitives.ServiceName]netip.AddrPort{
+		primitives.FrontendService: addresses[0], primitives.HistoryService: addresses[1],
+		primitives.MatchingService: addresses[2], primitives.WorkerService: addresses[3],
+	})
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start the embedded Temporal: %w", err)
+	}
+	s.stops = append(s.stops, server.Stop, startUI(s.Address, addresses[4], options.Log))
+	return s, nil
+}
+
+// Stop shuts the server down.
+func (s *Server) Stop() error {
+	var err error
+	for _, stop := range slices.Backward(s.stops) {
+		err = errors.Join(err, stop())
+	}
+	return err
+}
+
+// reserve resolves addresses to distinct free ports. Temporal and its UI open
+// their own listeners, and end the process if that fails.
+func reserve(binds ...string) ([]netip.AddrPort, error) {
+	addresses := make([]netip.AddrPort, len(binds))
+	for i, bind := range binds {
+		resolved, err := net.ResolveTCPAddr("tcp", bind)
+		if err != nil || !resolved.IP.IsLoopback() {
+			return nil, fmt.Errorf("%q is not a loopback address and port, and the embedded Temporal and its UI have no login", bind)
+		}
+		listener, err := net.ListenTCP("tcp", resolved)
+		if err != nil {
+			return nil, fmt.Errorf("%w; choose another port with --temporal-bind or --ui-bind", err)
+		}
+		defer func() { _ = listener.Close() }()
+		address := listener.Addr().(*net.TCPAddr).AddrPort()
+		addresses[i] = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+	}
+	return addresses, nil
+}
+
+func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.ServiceName]netip.AddrPort) (temporal.Server, error) {
+	frontend := addresses[primitives.FrontendService]
+	settings := &config.Config{
+		Global: config.Global{Membership: config.Membership{BroadcastAddress: frontend.Addr().String()}},
+		Persistence: config.Persistence{
+			DefaultStore: storeName, VisibilityStore: storeName, NumHistoryShards: 1,
+			DataStores: map[string]config.DataStore{storeName: {SQL: database}},
+		},
+		ClusterMetadata: &cluster.Config{
+			FailoverVersionIncrement: 10, MasterClusterName: clusterName, CurrentClusterName: clusterName,
+			ClusterInformation: map[string]cluster.ClusterInformation{
+				clusterName: {Enabled: true, InitialFailoverVersion: 1, RPCAddress: frontend.String()},
+			},
+		},
+		DCRedirectionPolicy: config.DCRedirectionPolicy{Policy: "noop"},
+		PublicClient:        config.PublicClient{HostPort: frontend.String()},
+		Services:            map[string]config.Service{},
+	}
+	hosts := map[primitives.ServiceName]static.Hosts{}
+	for service, address := range addresses {
+		settings.Services[string(service)] = config.Service{RPC: config.RPC{GRPCPort: int(address.Port()), BindOnIP: address.Addr().String()}}
+		hosts[service] = static.SingleLocalHost(address.String())
+	}
+	return temporal.NewServer(
+		temporal.WithConfig(settings),
+		temporal.ForServices(temporal.DefaultServices),
+		temporal.WithStaticHosts(hosts),
+		temporal.WithLogger(logger{log}),
+		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
+		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
+		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
+		// One run at a time needs no partitions, and each step waits for the transfer queue's next poll.
+		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
+			dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
+			dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+			dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
+		}),
+	)
+}

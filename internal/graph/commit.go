@@ -1,0 +1,143 @@
+package graph
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"time"
+
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+var commitFormat = storage.Format[Commit]{Name: "commit", Version: 1}
+
+// About says who made a commit and why.
+type About struct {
+	Actor       string `json:"actor"`
+	Kind        string `json:"kind"`
+	OperationID string `json:"operation_id,omitzero"`
+	Nonce       string `json:"nonce,omitzero"`
+}
+
+// Commit is an immutable state of every table of a graph.
+type Commit struct {
+	ID     string `json:"id"`
+	Parent string `json:"parent,omitzero"`
+	// Depth counts the commit's ancestors. Main has one commit at each depth.
+	Depth     uint64    `json:"depth"`
+	CreatedAt time.Time `json:"created_at"`
+	About
+	Catalog page `json:"catalog"`
+}
+
+// CommitKey is where a graph keeps a commit.
+func CommitKey(id string) string { return "commits/" + id + ".json" }
+
+// Commit reads a commit, which need not be on main.
+func (g *Graph) Commit(ctx context.Context, id string) (*Commit, error) {
+	commit, err := ReadObject(ctx, g, commitFormat, CommitKey(id))
+	if err != nil {
+		return nil, fault.Internal(err, "commit %s cannot be read", id)
+	}
+	return commit, nil
+}
+
+// Head reads main and the commit that it names.
+func (g *Graph) Head(ctx context.Context) (ref Ref, head *Commit, err error) {
+	err = g.View(ctx, func(r Ref, c *Commit) error {
+		ref, head = r, c
+		return nil
+	})
+	return ref, head, err
+}
+
+// View calls read on the head. A reader holds nothing against cleanup, so if
+// one took a file from under it, read is called again on the new head.
+func (g *Graph) View(ctx context.Context, read func(Ref, *Commit) error) error {
+	for {
+		ref, err := g.Ref(ctx)
+		if err != nil {
+			return err
+		}
+		head, err := g.Commit(ctx, ref.Head)
+		if err == nil {
+			err = read(ref, head)
+		}
+		if !g.overtaken(ctx, ref, err) {
+			return err
+		}
+	}
+}
+
+// overtaken reports whether err is a missing file that a cleanup since ref can explain.
+func (g *Graph) overtaken(ctx context.Context, ref Ref, err error) bool {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	now, err := g.Ref(ctx)
+	return err == nil && now.Epoch != ref.Epoch
+}
+
+// History yields the commit from and its ancestors down to the given depth.
+func (g *Graph) History(ctx context.Context, from string, floor uint64) iter.Seq2[*Commit, error] {
+	return func(yield func(*Commit, error) bool) {
+		for {
+			commit, err := g.Commit(ctx, from)
+			if !yield(commit, err) || err != nil || commit.Depth <= floor {
+				return
+			}
+			from = commit.Parent
+		}
+	}
+}
+
+// Retained finds a commit in main's retained history.
+func (g *Graph) Retained(ctx context.Context, ref Ref, id string) (*Commit, error) {
+	for commit, err := range g.History(ctx, ref.Head, ref.Floor) {
+		if err != nil || commit.ID == id {
+			return commit, err
+		}
+	}
+	return nil, fault.NotFound("main retains no commit %q; `graphkeep log` lists those it does", id)
+}
+
+// Candidate is a commit that was written, and may or may not be on main.
+type Candidate struct {
+	Commit string `json:"commit"`
+	Parent string `json:"parent"`
+	Depth  uint64 `json:"depth"`
+}
+
+// Candidate returns what is needed to find out later whether c landed.
+func (c *Commit) Candidate() Candidate { return Candidate{c.ID, c.Parent, c.Depth} }
+
+// Search is the result of looking for a candidate in history.
+type Search struct {
+	Landed bool
+	// Next is where to go on if the limit ended the search, and empty if it is decided.
+	Next    string
+	Visited uint64
+}
+
+// Find reads up to limit commits, from the given one back, to see whether the
+// candidate is among them or their ancestors.
+func (g *Graph) Find(ctx context.Context, candidate Candidate, from string, limit uint64) (Search, error) {
+	var search Search
+	for commit, err := range g.History(ctx, from, 0) {
+		if err != nil {
+			return search, err
+		}
+		search.Visited++
+		if commit.Depth <= candidate.Depth {
+			search.Landed = commit.ID == candidate.Commit
+			break
+		}
+		if search.Visited >= limit {
+			search.Next = commit.Parent
+			break
+		}
+	}
+	return search, nil
+}

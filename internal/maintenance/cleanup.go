@@ -1,0 +1,240 @@
+package maintenance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+const (
+	// defaultRetention applies to a cleanup that names neither a count nor an age.
+	defaultRetention = 7 * 24 * time.Hour
+	deleteChunk      = 1000
+)
+
+// Cleanup expires old commits, and deletes the files that no retained commit reaches.
+type Cleanup struct {
+	Graph *graph.Graph
+	// A commit is dropped if it is outside the newest Keep and older than OlderThanMS.
+	Keep, OlderThanMS *uint64
+	// Confirm is false for a preview, which writes nothing.
+	Confirm bool
+	// Grace spares young files that no commit ever reached. It saves slow writers a
+	// retry; what keeps them safe is the epoch.
+	Grace time.Duration
+	// About is as in Optimize.
+	About graph.About
+	// Runs returns the recorded runs on the graph that have not ended.
+	Runs func(context.Context) ([]OpenRun, error)
+}
+
+// OpenRun is what cleanup must leave for a run that has not ended.
+type OpenRun struct {
+	Nonce string
+	// Input is the commit that the run reads, if it is still rewriting.
+	Input string
+	// Claim is its commit that may have landed, if any.
+	Claim *graph.Candidate
+}
+
+// sweep is one attempt at a cleanup.
+type sweep struct {
+	*Cleanup
+	input   string
+	floor   uint64
+	dropped uint64
+	live    *reach
+	garbage []storage.Object
+	// lists are the condemned lists to carry out, once main names them.
+	lists []string
+}
+
+// Run previews or performs the cleanup. With an error, the result still counts what was removed.
+func (c *Cleanup) Run(ctx context.Context) (Result, error) {
+	started := time.Now()
+	var s *sweep
+	err := c.Graph.View(ctx, func(ref graph.Ref, head *graph.Commit) error {
+		s = &sweep{Cleanup: c, input: head.ID, live: newReach(c.Graph)}
+		if err := s.survey(ctx, ref, head); err != nil || !c.Confirm {
+			return err
+		}
+		return s.condemn(ctx, ref)
+	})
+	result := Result{Outcome: CleanupOutcome(!c.Confirm)}
+	if err != nil {
+		return result, cmp.Or(context.Cause(ctx), err)
+	}
+	result.Input, *result.Outcome.CommitsRemoved = s.input, s.dropped
+	err = s.remove(ctx, result.Outcome)
+	result.Timings.ComputeMS = new(milliseconds(time.Since(started)))
+	return result, err
+}
+
+// CleanupOutcome is the outcome of a cleanup that has removed nothing yet.
+func CleanupOutcome(previewed bool) contract.Outcome {
+	return contract.Outcome{
+		Kind: contract.KindCleanup, Previewed: &previewed,
+		CommitsRemoved: new(uint64), FilesRemoved: new(uint64), BytesRemoved: new(uint64),
+	}
+}
+
+// survey decides which commits stay and which files go. A retained commit that
+// cannot be read whole is an error: what it reaches would be unknown.
+func (s *sweep) survey(ctx context.Context, ref graph.Ref, head *graph.Commit) error {
+	// The runs are read after the head: one that claims later lands above it.
+	runs, err := s.Runs(ctx)
+	if err != nil {
+		return err
+	}
+	oldest, err := s.oldestRetained(ctx, ref, head, runs)
+	if err != nil {
+		return err
+	}
+	s.floor, s.dropped = oldest.Depth, oldest.Depth-ref.Floor
+	if err := s.live.addHistory(ctx, head.ID, s.floor); err != nil {
+		return err
+	}
+	once := s.live.fork()
+	if s.Grace > 0 && s.dropped > 0 {
+		if err := once.addHistory(ctx, oldest.Parent, ref.Floor); err != nil {
+			return err
+		}
+	}
+	for _, list := range ref.Condemned {
+		keys, err := s.Graph.ReadCondemned(ctx, list)
+		if err != nil {
+			return fault.Internal(err, "an earlier cleanup's list cannot be read")
+		}
+		for _, key := range keys {
+			once.first(key)
+		}
+	}
+
+	for object, err := range s.Graph.Store.List(ctx, "") {
+		if err != nil {
+			return fault.Internal(err, "the graph's files cannot be listed")
+		}
+		if object.Key != graph.RefKey && (s.Grace == 0 || once.seen[object.Key] || time.Since(object.Modified) > s.Grace) {
+			s.garbage = append(s.garbage, object)
+		}
+	}
+	now, err := s.Graph.Ref(ctx)
+	if err != nil {
+		return err
+	}
+	return s.spare(ctx, now)
+}
+
+// oldestRetained finds where retained history will start. History stays unbroken,
+// so one commit that must stay keeps all the newer ones.
+func (s *sweep) oldestRetained(ctx context.Context, ref graph.Ref, head *graph.Commit, runs []OpenRun) (*graph.Commit, error) {
+	keep, age := uint64(1), defaultRetention
+	if s.Keep != nil {
+		keep, age = *s.Keep, math.MinInt64
+	}
+	if s.OlderThanMS != nil {
+		age = time.Duration(min(*s.OlderThanMS, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
+	}
+	oldest := head
+	for commit, err := range s.Graph.History(ctx, head.ID, ref.Floor) {
+		if err != nil {
+			return nil, err
+		}
+		needed := slices.ContainsFunc(runs, func(run OpenRun) bool {
+			return run.Input == commit.ID || run.Claim != nil && commit.Depth+1 >= run.Claim.Depth
+		})
+		if needed || head.Depth-commit.Depth < keep || time.Since(commit.CreatedAt) < age {
+			oldest = commit
+		}
+	}
+	return oldest, nil
+}
+
+// spare takes out of the garbage what the commits up to ref and the open runs need.
+func (s *sweep) spare(ctx context.Context, ref graph.Ref) error {
+	if err := s.live.addHistory(ctx, ref.Head, s.floor); err != nil {
+		return err
+	}
+	runs, err := s.Runs(ctx)
+	if err != nil {
+		return err
+	}
+	needed := s.live
+	for _, run := range runs {
+		if run.Claim != nil {
+			needed = needed.fork()
+			if err := needed.addHistory(ctx, run.Claim.Commit, run.Claim.Depth); err != nil {
+				return err
+			}
+		}
+	}
+	s.garbage = slices.DeleteFunc(s.garbage, func(object storage.Object) bool {
+		return needed.seen[object.Key] || slices.Contains(ref.Condemned, object.Key) ||
+			slices.ContainsFunc(runs, func(run OpenRun) bool { return strings.HasPrefix(object.Key, runPrefix(run.Nonce)) })
+	})
+	return nil
+}
+
+// condemn swaps the new floor and the list of garbage into main, on a head
+// whose every file it has spared.
+func (s *sweep) condemn(ctx context.Context, ref graph.Ref) error {
+	if s.lists = ref.Condemned; len(s.garbage) == 0 && s.dropped == 0 {
+		return nil
+	}
+	for try := range publicationTries {
+		held, err := s.Graph.TakeGate(ctx, s.About.Nonce, graph.UsualLease<<try)
+		if err != nil {
+			return fault.Internal(err, "main cannot be written")
+		}
+		if err = s.spare(ctx, held); err == nil {
+			keys := make([]string, len(s.garbage))
+			for i, object := range s.garbage {
+				keys[i] = object.Key
+			}
+			s.lists, err = s.Graph.Condemn(ctx, held, s.floor, keys)
+		}
+		if err != nil {
+			s.Graph.ReleaseGate(ctx, held)
+		}
+		if !errors.Is(err, graph.ErrMoved) {
+			return err
+		}
+	}
+	return fault.Conflict("other commits kept coming before the cleanup could start deleting; run it again")
+}
+
+// remove deletes the condemned files, or for a preview only counts them.
+func (s *sweep) remove(ctx context.Context, outcome contract.Outcome) error {
+	deleted := map[string]bool{}
+	for objects := range slices.Chunk(s.garbage, deleteChunk) {
+		keys, bytes := make([]string, len(objects)), int64(0)
+		for i, object := range objects {
+			keys[i], bytes, deleted[object.Key] = object.Key, bytes+object.Size, true
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if s.Confirm {
+			if err := s.Graph.Store.Delete(context.WithoutCancel(ctx), keys); err != nil {
+				return fault.Internal(err, "files cannot be deleted")
+			}
+		}
+		*outcome.FilesRemoved += uint64(len(keys))
+		*outcome.BytesRemoved += uint64(bytes)
+	}
+	for _, list := range s.lists {
+		if err := s.Graph.Retire(ctx, list, deleted); err != nil {
+			return fault.Internal(err, "files cannot be deleted")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+const reachWorkers = 16
+
+// reach is the set of a graph's objects that some commits need. Commits share
+// most of theirs, and each is read once.
+type reach struct {
+	graph *graph.Graph
+	// partial accepts missing files, for commits that are not kept whole.
+	partial bool
+
+	mu sync.Mutex
+	// seen holds keys, and the locations of files outside the graph.
+	seen map[string]bool
+}
+
+func newReach(g *graph.Graph) *reach { return &reach{graph: g, seen: map[string]bool{}} }
+
+// fork returns a partial reach that starts as a copy of r.
+func (r *reach) fork() *reach { return &reach{graph: r.graph, partial: true, seen: maps.Clone(r.seen)} }
+
+// first adds a key, and reports whether it is new.
+func (r *reach) first(key string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	isNew := !r.seen[key]
+	r.seen[key] = true
+	return isNew
+}
+
+// addHistory adds the commit from and its ancestors down to floor, stopping at one that it has.
+func (r *reach) addHistory(ctx context.Context, from string, floor uint64) error {
+	for commit, err := range r.graph.History(ctx, from, floor) {
+		if err != nil {
+			return r.tolerate(err)
+		}
+		if !r.first(graph.CommitKey(commit.ID)) {
+			break
+		}
+		entries, err := r.graph.EntriesUnder(ctx, commit, r.first)
+		if err := r.tolerate(err); err != nil {
+			return err
+		}
+		entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool { return !r.first(entry.Metadata) })
+		if _, err := pipeline.Map(ctx, entries, reachWorkers, r.addTable); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reach) addTable(ctx context.Context, entry graph.Entry) (struct{}, error) {
+	t, err := tables.Open(ctx, r.graph, entry)
+	if err == nil {
+		err = t.Reach(ctx, func(location string) bool {
+			if key, inside := tables.KeyOf(r.graph, location); inside {
+				return r.first(key)
+			}
+			return r.first("outside " + location)
+		})
+	}
+	return struct{}{}, r.tolerate(err)
+}
+
+func (r *reach) tolerate(err error) error {
+	if r.partial && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package maintenance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+// conflict says why a staged table no longer fits the head.
+type conflict string
+
+func (c conflict) Error() string { return string(c) }
+
+const (
+	replaced  conflict = "the table was dropped or replaced during the run"
+	rewritten conflict = "another commit removed a file that the rewrite had read"
+	reclaimed conflict = "a cleanup removed a file that the run needed"
+)
+
+// destination is where the surviving rows of a source went.
+type destination struct {
+	path    string
+	offset  int64
+	dropped *roaring64.Bitmap
+}
+
+// rebase stages the rewrite as a change to the table's state in entry.
+func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.Entry) (graph.Update, error) {
+	if entry.UUID != s.UUID {
+		return graph.Update{}, replaced
+	}
+	t, err := tables.Open(ctx, g, entry)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	contents, err := t.Contents(ctx)
+	if err == nil {
+		err = t.Rewritable(contents)
+	}
+	if err != nil {
+		return graph.Update{}, err
+	}
+	change, moved, err := s.change(t, contents)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	stage := tables.NewStage(g)
+	if err := carryDeletes(ctx, t, stage, contents, moved, &change); err != nil {
+		return graph.Update{}, err
+	}
+	next, err := t.Apply(ctx, stage, change)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	return next.Update(ctx, slices.Concat(s.Files, stage.Keys()))
+}
+
+// change swaps sources for outputs, if all that the rewrite read is still live.
+// The new files keep the sequence number of the snapshot that was read, so that
+// every later delete still counts as later.
+func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables.Change, map[string]destination, error) {
+	change := tables.Change{Operation: table.OpReplace, Remove: map[string]bool{}, Sidecars: s.Sidecars}
+	live, moved := tables.ByPath(contents.Files()), map[string]destination{}
+	add := func(packed tables.Packed) (string, error) {
+		file, err := t.Unpack(packed)
+		if err != nil {
+			return "", err
+		}
+		change.Add = append(change.Add, tables.Addition{Data: file, Sequence: &s.Sequence})
+		return file.FilePath(), nil
+	}
+	for _, output := range s.Outputs {
+		var to destination
+		var err error
+		if output.File != nil {
+			if to.path, err = add(*output.File); err != nil {
+				return change, nil, err
+			}
+		}
+		for _, source := range output.Sources {
+			if live[source.Path] == nil {
+				return change, nil, rewritten
+			}
+			if to.dropped = roaring64.New(); len(source.Dropped) > 0 {
+				if err := to.dropped.UnmarshalBinary(source.Dropped); err != nil {
+					return change, nil, fmt.Errorf("decode dropped rows: %w", err)
+				}
+			}
+			change.Remove[source.Path], moved[source.Path] = true, to
+			to.offset += live[source.Path].Rows - int64(to.dropped.GetCardinality())
+		}
+	}
+	for _, path := range s.Folded {
+		if live[path] == nil {
+			return change, nil, rewritten
+		}
+		change.Remove[path] = true
+	}
+	for _, packed := range s.Residue {
+		if _, err := add(packed); err != nil {
+			return change, nil, err
+		}
+	}
+	return change, moved, nil
+}
+
+// carryDeletes replaces the delete files that landed during the rewrite and name
+// its sources. A rewrite keeps row order, so each such row has a known new place.
+func carryDeletes(ctx context.Context, t *tables.Table, stage *tables.Stage, contents *tables.Contents, moved map[string]destination, change *tables.Change) error {
+	sources := slices.DeleteFunc(slices.Clone(contents.Fragments), func(f *tables.File) bool { return !change.Remove[f.Path] })
+	later := slices.DeleteFunc(tables.Covering(contents.Deletes, sources), func(f *tables.File) bool { return change.Remove[f.Path] })
+	for _, files := range byPartition(later) {
+		deletes, err := t.ReadDeletes(ctx, files)
+		if err != nil {
+			return err
+		}
+		if len(tables.Applied(deletes, sources)) == 0 {
+			continue
+		}
+		carried := tables.Positions{}
+		for path, positions := range tables.Applied(deletes, contents.Fragments) {
+			to, isSource := moved[path]
+			if !isSource {
+				carried[path] = positions
+				continue
+			}
+			for rows := roaring64.AndNot(positions, to.dropped).Iterator(); rows.HasNext(); {
+				position := rows.Next()
+				carried.Add(to.path, to.offset+int64(position-to.dropped.Rank(position)))
+			}
+		}
+		written, err := t.WriteDeletes(ctx, stage, files[0], carried)
+		if err != nil {
+			return err
+		}
+		change.Add = append(change.Add, tables.Additions(written...)...)
+		for _, file := range files {
+			change.Remove[file.Path] = true
+		}
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package operations
+
+import (
+	"context"
+	"errors"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/record"
+)
+
+// view is the record with what Temporal adds about the active run.
+type view struct {
+	*record.Record
+	progress *contract.Progress
+}
+
+// project returns what a caller sees of an entry, or nil for none.
+func (v view) project(entry *record.Entry) *contract.Operation {
+	if entry == nil {
+		return nil
+	}
+	operation := entry.Operation
+	if entry == v.Active {
+		operation.Progress = v.progress
+	}
+	return &operation
+}
+
+// reconcile reads the record, after writing into it what has become certain: that
+// the active run has ended, or that a publication in doubt did or did not land.
+// If something cannot be found out or written, the record stands, and is still true.
+func (s *Service) reconcile(ctx context.Context) (v view, err error) {
+	if s.Cluster.Record == nil {
+		return v, errStandalone
+	}
+	if v.Record, err = s.Cluster.Record.Read(ctx); err != nil {
+		return v, err
+	}
+	apply := func(id string, transition func(*record.Record), err error) {
+		if err == nil && transition != nil {
+			var next *record.Record
+			if next, err = s.Cluster.Record.Update(ctx, func(r *record.Record) error { transition(r); return nil }); err == nil {
+				v.Record = next
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			s.Log.WarnContext(ctx, "the operation's state cannot be brought up to date", "operation_id", id, "error", err)
+		}
+	}
+	if active := v.Active; active != nil {
+		transition, err := s.observe(ctx, active, &v)
+		apply(active.OperationID, transition, err)
+	}
+	for _, entry := range v.Unresolved {
+		transition, err := s.search(ctx, entry)
+		apply(entry.OperationID, transition, err)
+	}
+	return v, nil
+}
+
+func (s *Service) observe(ctx context.Context, active *record.Entry, v *view) (func(*record.Record), error) {
+	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	observed, err := s.Runner.Observe(ctx, active.Run(), s.Settings.WorkerAbsence)
+	if v.progress = observed.Progress; err != nil || !observed.Ended {
+		return nil, err
+	}
+	return func(r *record.Record) { r.Interrupt(active.Run()) }, nil
+}
+
+// search reads one page of history for a publication in doubt. While main is
+// still at the claimed parent, the commit may land yet, and nothing is decided.
+func (s *Service) search(ctx context.Context, entry *record.Entry) (func(*record.Record), error) {
+	g := s.Cluster.Lifetime(entry.Graph, entry.SchemaIdentityDomain)
+	ref, err := g.Ref(ctx)
+	if errors.Is(err, graph.ErrDeleted) {
+		return func(r *record.Record) { r.ForgetGraph(g.Lifetime) }, nil
+	}
+	if err != nil || ref.Head == entry.Claim.Parent {
+		return nil, err
+	}
+	from := ref.Head
+	if entry.Resolution != nil {
+		from = entry.Resolution.Cursor
+	}
+	found, err := g.Find(ctx, *entry.Claim, from, uint64(s.Settings.ResolutionWalkLimit))
+	return func(r *record.Record) { r.Settle(entry, found) }, err
+}

@@ -1,0 +1,164 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// Key is where a root keeps its record.
+const Key = "operations.json"
+
+var format = storage.Format[Record]{Name: "operation record", Version: 1}
+
+// ErrNotWritten is the cause of an Update that read the record and definitely did not change it.
+var ErrNotWritten = errors.New("the record was not written")
+
+// Keeper reads and swaps a root's record.
+type Keeper struct {
+	store  storage.Store
+	ledger string
+	// last spares decoding a record that has not changed.
+	last atomic.Pointer[snapshot]
+}
+
+type snapshot struct {
+	record  *Record
+	version storage.Version
+}
+
+// NewKeeper returns the keeper of the record of the cluster with a ledger id.
+func NewKeeper(store storage.Store, ledger string) *Keeper {
+	return &Keeper{store: store, ledger: ledger}
+}
+
+// Read returns the current record, which the caller must not modify.
+func (k *Keeper) Read(ctx context.Context) (*Record, error) {
+	read, err := k.read(ctx)
+	return read.record, err
+}
+
+// read returns the version of even a record that it refuses.
+func (k *Keeper) read(ctx context.Context) (snapshot, error) {
+	data, version, err := k.store.Get(ctx, Key)
+	if last := k.last.Load(); err == nil && last != nil && last.version == version {
+		return *last, nil
+	}
+	read := snapshot{version: version}
+	if err == nil {
+		read.record, err = format.Decode(data)
+	}
+	switch {
+	case errors.Is(err, storage.ErrNewerFormat):
+		return snapshot{}, err
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, storage.ErrDamaged), err == nil && !read.record.wellFormed():
+		return snapshot{version: version}, fault.Because(
+			fault.Conflict("%s the operation record is missing or damaged; run `graphkeep cluster repair` on the root", contract.PrefixRecordInvalid),
+			unusableError{err})
+	case err != nil:
+		return snapshot{}, fault.Because(fault.Unavailable("the operation record cannot be read"), err)
+	case read.record.Ledger != k.ledger:
+		return snapshot{version: version}, fault.Because(
+			fault.Conflict("%s the operation record at this root belongs to another cluster; restore this cluster's, or run `graphkeep cluster repair`", contract.PrefixRecordForeign),
+			unusableError{})
+	}
+	k.last.Store(&read)
+	return read, nil
+}
+
+// unusableError is the cause of refusing a record that Repair may replace.
+type unusableError struct{ cause error }
+
+func (e unusableError) Error() string { return fmt.Sprint("unusable record: ", e.cause) }
+
+func (r *Record) wellFormed() bool {
+	return r.Ledger != "" && !slices.Contains(r.Entries(), nil) &&
+		!slices.ContainsFunc(r.Unresolved, func(e *Entry) bool { return e.Claim == nil })
+}
+
+// Update applies a transition to the current record until a swap lands or the
+// transition changes nothing, and returns the record then. A write in doubt is
+// settled by reading back: the transition is applied again, and finds its own
+// effect. If the transition fails, Update returns the record that it failed on.
+func (k *Keeper) Update(ctx context.Context, transition func(*Record) error) (*Record, error) {
+	var doubt error
+	for {
+		read, err := k.read(ctx)
+		if err != nil && doubt != nil {
+			return nil, inDoubt(doubt)
+		} else if err != nil {
+			return nil, err
+		}
+		next := read.record.Clone()
+		if err := transition(next); err != nil || reflect.DeepEqual(next, read.record) {
+			return read.record, err
+		}
+		switch err := k.write(ctx, next, read.version); {
+		case err == nil:
+			return next, nil
+		case errors.Is(err, storage.ErrRefused):
+			// Even a plain refusal may answer a proxy's repeat of a write that landed.
+			doubt = err
+		case errors.Is(err, storage.ErrUnknown):
+			// A copy of this write may land yet, unless the record has moved.
+			if now, readErr := k.read(ctx); readErr != nil || now.version == read.version {
+				return nil, inDoubt(err)
+			}
+			doubt = err
+		default:
+			return nil, fault.Because(fault.Unavailable("the operation record cannot be written"), errors.Join(ErrNotWritten, err))
+		}
+	}
+}
+
+func inDoubt(cause error) error {
+	return fault.Because(fault.Unknown("a write of the operation record got no definite answer; look the operation up"), cause)
+}
+
+func (k *Keeper) write(ctx context.Context, next *Record, from storage.Version) error {
+	next.Counter++
+	data, err := format.Encode(next)
+	if err != nil {
+		return err
+	}
+	version, err := storage.Replace(ctx, k.store, Key, data, from)
+	if err == nil {
+		k.last.Store(&snapshot{next, version})
+	}
+	return err
+}
+
+// Create writes an empty record if the root has none.
+func (k *Keeper) Create(ctx context.Context) error {
+	if err := k.write(ctx, &Record{Ledger: k.ledger}, storage.Absent); err != nil && !errors.Is(err, storage.ErrRefused) {
+		return fault.Internal(err, "the operation record cannot be created")
+	}
+	return nil
+}
+
+// Repair applies Record.Repair, to an empty record if the stored one is
+// missing, damaged or another cluster's, and reports whether it was.
+func (k *Keeper) Repair(ctx context.Context, now time.Time) (repaired *Record, replaced bool, err error) {
+	for {
+		read, err := k.read(ctx)
+		if _, unusable := errors.AsType[unusableError](err); unusable {
+			read.record, replaced = &Record{Ledger: k.ledger}, true
+		} else if err != nil {
+			return nil, false, err
+		}
+		repaired = read.record.Clone()
+		repaired.Repair(now)
+		if err := k.write(ctx, repaired, read.version); !errors.Is(err, storage.ErrRefused) {
+			return repaired, replaced, err
+		}
+	}
+}

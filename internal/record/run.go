@@ -1,0 +1,179 @@
+package record
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+)
+
+var (
+	// ErrNotActive means that the run does not hold the slot, and must do nothing more.
+	ErrNotActive = errors.New("the run does not hold the slot")
+	// ErrClaimed means that a commit of the run may have landed, and must be decided first.
+	ErrClaimed = errors.New("another attempt has claimed a commit")
+)
+
+// Run is one workflow run of an operation.
+type Run struct {
+	OperationID string
+	RunID       string
+}
+
+// Run returns the run that the entry admitted.
+func (e *Entry) Run() Run { return Run{e.OperationID, e.RunID} }
+
+// Holds reports whether run has the slot.
+func (r *Record) Holds(run Run) bool { return r.Active != nil && r.Active.Run() == run }
+
+// Start moves an accepted operation to running. input is the commit that it reads.
+func (r *Record) Start(run Run, input string, now time.Time) error {
+	if !r.Holds(run) {
+		return ErrNotActive
+	}
+	entry := r.edit()
+	if entry.State == contract.StateAccepted {
+		entry.State, entry.Timings.QueuedMS = contract.StateRunning, new(uint64(max(now.Sub(entry.AcceptedAt), 0).Milliseconds()))
+	}
+	// A repeated first step may pin a newer commit. Finish records the one that was used.
+	entry.InputCommit = cmp.Or(entry.InputCommit, input)
+	return nil
+}
+
+// Claim moves the operation to publishing, with the one commit that may land.
+// Only the first claim yields to a cancellation.
+func (r *Record) Claim(run Run, candidate graph.Candidate, result maintenance.Result) error {
+	switch {
+	case !r.Holds(run):
+		return ErrNotActive
+	case r.Active.Claim != nil && *r.Active.Claim != candidate:
+		return ErrClaimed
+	case r.Active.Cause != "" && r.Active.State != contract.StatePublishing:
+		return maintenance.ErrCancelled
+	}
+	entry := r.edit()
+	entry.State, entry.Claim = contract.StatePublishing, &candidate
+	entry.absorb(result)
+	return nil
+}
+
+// Withdraw removes the claim of a commit that is proven never to land.
+func (r *Record) Withdraw(run Run, candidate graph.Candidate) error {
+	if !r.Holds(run) {
+		return ErrNotActive
+	}
+	if r.Active.Claim != nil && *r.Active.Claim == candidate {
+		r.edit().Claim = nil
+	}
+	return nil
+}
+
+// absorb keeps what a result says, and what it leaves unsaid.
+func (e *Entry) absorb(result maintenance.Result) {
+	if result.Outcome.Kind != "" {
+		e.Outcome = result.Outcome
+	}
+	e.InputCommit = cmp.Or(result.Input, e.InputCommit)
+	e.Timings.ComputeMS = cmp.Or(result.Timings.ComputeMS, e.Timings.ComputeMS)
+	e.Timings.GateHoldMS = cmp.Or(result.Timings.GateHoldMS, e.Timings.GateHoldMS)
+}
+
+// Finish ends a run that completed its steps or stopped for a cancellation.
+// The result names a commit exactly if the claimed one landed.
+func (r *Record) Finish(run Run, result maintenance.Result) error {
+	if !r.Holds(run) {
+		return ErrNotActive
+	}
+	if claim := r.Active.Claim; claim != nil && claim.Commit != result.Commit || claim == nil && result.Commit != "" {
+		return ErrClaimed
+	}
+	entry := r.edit()
+	entry.absorb(result)
+	r.Active = nil
+	if entry.Cause != "" && entry.State != contract.StatePublishing {
+		r.unpublished(entry, contract.StateCancelled, entry.Cause)
+	} else {
+		r.succeed(entry, result.Commit)
+	}
+	return nil
+}
+
+// Fail ends a run that cannot go on. If it has a claim, its outcome is in doubt.
+func (r *Record) Fail(run Run, reason, correlationID string) error {
+	if !r.Holds(run) {
+		return ErrNotActive
+	}
+	entry := r.edit()
+	if entry.Cause != "" && entry.State != contract.StatePublishing {
+		r.abandon(contract.StateCancelled, entry.Cause)
+		return nil
+	}
+	entry.CorrelationID = correlationID
+	r.abandon(contract.StateFailed, fault.Cut(reason))
+	return nil
+}
+
+// Interrupt ends a run whose workflow has definitely ended, if it still has the slot.
+func (r *Record) Interrupt(run Run) {
+	if r.Holds(run) {
+		r.abandon(contract.StateInterrupted, "the workflow ended before the operation did")
+	}
+}
+
+// abandon frees the slot without a commit known to have landed.
+func (r *Record) abandon(state contract.OperationState, reason string) {
+	entry := r.edit()
+	if r.Active = nil; entry.Claim != nil {
+		r.Unresolved = append(r.Unresolved, entry)
+	} else {
+		r.unpublished(entry, state, reason)
+	}
+}
+
+func (r *Record) unpublished(entry *Entry, state contract.OperationState, reason string) {
+	entry.Outcome = maintenance.Unpublished(entry.Outcome, state == contract.StateCancelled)
+	r.end(entry, state, reason)
+}
+
+func (r *Record) succeed(entry *Entry, commit string) {
+	var reason string
+	if entry.Cause != "" {
+		reason = "a cancellation arrived after the publication started: " + entry.Cause
+	}
+	if entry.Request.Kind == contract.KindOptimize && entry.Request.Tables == nil {
+		r.resumeAt(entry.SchemaIdentityDomain, entry.Outcome.ResumeAt)
+	}
+	entry.PublishedCommit, entry.CorrelationID = commit, ""
+	r.end(entry, contract.StateSucceeded, reason)
+}
+
+func (r *Record) resumeAt(lifetime, table string) {
+	if table == "" {
+		delete(r.Resume, lifetime)
+		return
+	}
+	if r.Resume == nil {
+		r.Resume = map[string]string{}
+	}
+	r.Resume[lifetime] = table
+}
+
+// end makes an entry terminal, and evicts the oldest if there are too many.
+func (r *Record) end(entry *Entry, state contract.OperationState, reason string) {
+	entry.State, entry.Reason, entry.Claim, entry.Resolution = state, reason, nil, nil
+	if r.Terminal = append(r.Terminal, entry); len(r.Terminal) > MaxTerminal {
+		minted, _ := MintedMS(r.Terminal[0].OperationID) // Admit checked the id
+		r.raiseMark(minted)
+		r.Terminal = r.Terminal[1:]
+	}
+}
+
+func (r *Record) raiseMark(ms uint64) {
+	if r.MarkMS == nil || *r.MarkMS < ms {
+		r.MarkMS = &ms
+	}
+}

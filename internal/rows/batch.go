@@ -1,0 +1,122 @@
+package rows
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/oklog/ulid/v2"
+
+	"github.com/graphkeep/graphkeep/internal/graph"
+)
+
+// MaxIDBytes bounds an id, and an edge's from and to.
+const MaxIDBytes = 1024
+
+// Batch collects the lines of one table as Arrow columns.
+type Batch struct {
+	declared *graph.Type
+	columns  []graph.Property
+	byName   map[string]int
+	builder  *array.RecordBuilder
+	values   []jsontext.Value
+}
+
+// NewBatch starts an empty batch in the table's Arrow schema.
+func NewBatch(declared *graph.Type, schema *arrow.Schema) *Batch {
+	b := &Batch{declared: declared, columns: declared.Columns(), byName: map[string]int{}}
+	b.builder, b.values = array.NewRecordBuilder(memory.DefaultAllocator, schema), make([]jsontext.Value, len(b.columns))
+	for i, column := range b.columns {
+		b.byName[column.Name] = i
+	}
+	return b
+}
+
+// Len counts the rows since the last Take.
+func (b *Batch) Len() int { return b.builder.Field(0).Len() }
+
+// Take returns the rows and empties the batch.
+func (b *Batch) Take() arrow.RecordBatch { return b.builder.NewRecordBatch() }
+
+// Append checks a line against the type, adds its row, and returns its id.
+// After an error the batch must be discarded.
+func (b *Batch) Append(p *Parser, line Line) (string, error) {
+	if err := b.gather(p, line); err != nil {
+		return "", err
+	}
+	keys := len(b.columns) - len(b.declared.Properties)
+	for i, column := range b.columns {
+		var err error
+		if i < keys {
+			err = checkKey(b.values[i])
+		}
+		if err == nil {
+			err = p.appendValue(b.builder.Field(i), column.Type, b.values[i])
+		}
+		if err != nil {
+			name := column.Name
+			if i < keys {
+				name = keyFields[i]
+			}
+			return "", fmt.Errorf("field %q: %w", name, err)
+		}
+	}
+	return string(unquote(b.values[0])), nil
+}
+
+// keyFields are a line's names for the key columns.
+var keyFields = [...]string{"id", "from", "to"}
+
+// gather puts each column's value in b.values.
+func (b *Batch) gather(p *Parser, line Line) error {
+	clear(b.values)
+	if !isNull(line.data) {
+		if line.data.Kind() != '{' {
+			return fmt.Errorf(`field "data": %w`, expected("an object of properties", line.data))
+		}
+		err := p.inner.each(line.data, func(name []byte, value jsontext.Value) error {
+			i, known := b.byName[string(name)]
+			if !known {
+				return fmt.Errorf("field %.80q: %s has no such property", name, b.declared.Key)
+			}
+			b.values[i] = value
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+
+	for i, outer := range [...]jsontext.Value{line.id, line.from, line.to} {
+		switch {
+		case isNull(outer):
+		case i > 0 && !b.declared.IsEdge():
+			return fmt.Errorf("field %q: only an edge has it", keyFields[i])
+		case outer.Kind() == '"' && b.values[i].Kind() == '"' && !bytes.Equal(unquote(outer), unquote(b.values[i])):
+			return fmt.Errorf("field %q differs from data.%s", keyFields[i], b.columns[i].Name)
+		default:
+			b.values[i] = outer
+		}
+	}
+	if isNull(b.values[0]) && b.declared.IsEdge() {
+		b.values[0] = jsontext.Value(`"` + ulid.Make().String() + `"`)
+	}
+	return nil
+}
+
+func checkKey(value jsontext.Value) error {
+	switch {
+	case isNull(value):
+		return errors.New("it is missing")
+	case value.Kind() != '"':
+		return expected("a string in quotes", value)
+	}
+	if size := len(unquote(value)); size == 0 || size > MaxIDBytes {
+		return fmt.Errorf("it has %d bytes, and must have 1 to %d", size, MaxIDBytes)
+	}
+	return nil
+}

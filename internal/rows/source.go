@@ -1,0 +1,178 @@
+package rows
+
+import (
+	"bufio"
+	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/textfile"
+)
+
+// MaxLineBytes bounds one line of input.
+const MaxLineBytes = 64 << 20
+
+// NDJSON yields each line of a file, blank ones too, without the space around
+// it. A line is valid until the next.
+func NDJSON(r io.Reader, gzipped bool) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		if gzipped {
+			unzipped, err := gzip.NewReader(r)
+			if err != nil {
+				yield(nil, errors.New("the file is not gzip data"))
+				return
+			}
+			r = unzipped
+		}
+		source := &failStop{reader: textfile.NewReader(r)}
+		lines := bufio.NewScanner(source)
+		lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
+		lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+			// What precedes a failed read is not a last line, even if it looks whole.
+			return bufio.ScanLines(data, atEOF && !source.failed)
+		})
+		for lines.Scan() {
+			if !yield(bytes.TrimSpace(lines.Bytes()), nil) {
+				return
+			}
+		}
+		if err := lines.Err(); err != nil {
+			yield(nil, readFailure(err))
+		}
+	}
+}
+
+type failStop struct {
+	reader io.Reader
+	failed bool
+}
+
+func (f *failStop) Read(p []byte) (int, error) {
+	n, err := f.reader.Read(p)
+	f.failed = err != nil && err != io.EOF //nolint:errorlint // readers return it bare
+	return n, err
+}
+
+func readFailure(err error) error {
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	switch {
+	case errors.Is(err, bufio.ErrTooLong):
+		return fmt.Errorf("the line is longer than the limit of %d MiB", MaxLineBytes>>20)
+	case corrupt, errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader):
+		return errors.New("the gzip data is damaged")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the input is cut short")
+	}
+	return errors.New("the input cannot be read to its end")
+}
+
+// Parquet yields each row of a Parquet file as a line of the declared table.
+// Columns are matched by name. A line is valid until the next.
+func Parquet(ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var records pqarrow.RecordReader
+		err := decodeParquet(func() (err error) {
+			records, err = openParquet(ctx, r)
+			return err
+		})
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer records.Release()
+		encoder, err := parquetEncoder(records.Schema(), declared)
+
+		var line []byte
+		for more := true; err == nil; {
+			if err = decodeParquet(func() error { more = records.Next(); return records.Err() }); err != nil || !more {
+				break
+			}
+			batch := records.RecordBatch()
+			for row := 0; row < int(batch.NumRows()) && err == nil; row++ {
+				if line, err = encoder.Append(line[:0], batch, row); err == nil && !yield(line, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+var errNotParquet = errors.New("the file is not Parquet, or is damaged; --table is for Parquet files only")
+
+// decodeParquet runs a call of the Parquet reader, which may panic on a damaged file.
+func decodeParquet(call func() error) (err error) {
+	defer func() {
+		if recover() != nil || err != nil {
+			err = errNotParquet
+		}
+	}()
+	return call()
+}
+
+func openParquet(ctx context.Context, r parquet.ReaderAtSeeker) (pqarrow.RecordReader, error) {
+	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
+	properties.BufferedStreamEnabled, properties.BufferSize = true, 256<<10
+	stored, err := file.NewParquetReader(r, file.WithReadProps(properties))
+	if err != nil {
+		return nil, err
+	}
+	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: 1024}, memory.DefaultAllocator)
+	if err != nil {
+		return nil, err
+	}
+	return columns.GetRecordReader(ctx, nil, nil)
+}
+
+func parquetEncoder(schema *arrow.Schema, declared *graph.Type) (*Encoder, error) {
+	encoder, types := newEncoder(declared), map[string]graph.ValueType{}
+	encoder.widen = true
+	for _, column := range declared.Columns() {
+		types[column.Name] = column.Type
+	}
+	for i, field := range schema.Fields() {
+		wanted, known := types[field.Name]
+		switch {
+		case !known && declared.IsEdge() && (field.Name == "from" || field.Name == "to"):
+			encoder.keys, wanted.Scalar = append(encoder.keys, newMember(field.Name, i)), graph.String
+		case !known && strings.HasPrefix(field.Name, "__index_level_"):
+			continue // the row labels that pandas adds
+		case !known:
+			return nil, fmt.Errorf("column %.80q: %s has no such property", field.Name, declared.Key)
+		default:
+			encoder.properties = append(encoder.properties, newMember(field.Name, i))
+		}
+		// In a line, bytes look like a string, and would be stored as their base64.
+		if wanted.Scalar != graph.Blob && holdsBytes(field.Type) {
+			return nil, fmt.Errorf("column %.80q holds bytes, and only a blob property takes them", field.Name)
+		}
+	}
+	return encoder, nil
+}
+
+func holdsBytes(t arrow.DataType) bool {
+	switch t := t.(type) {
+	case arrow.ListLikeType:
+		return holdsBytes(t.Elem())
+	case *arrow.DictionaryType:
+		return holdsBytes(t.ValueType)
+	case arrow.BinaryDataType:
+		return !t.IsUtf8()
+	}
+	return t.ID() == arrow.FIXED_SIZE_BINARY
+}

@@ -1,0 +1,90 @@
+package storage
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// swapDir holds the locks and the next contents of swapped objects, outside
+// every listing, so that cleanup cannot take a file from under a put.
+const swapDir = ".swap"
+
+// Get implements Store.
+func (l *Local) Get(ctx context.Context, key string) ([]byte, Version, error) {
+	data, err := l.Read(ctx, key)
+	if err != nil {
+		return nil, Absent, err
+	}
+	return data, Version(digest(data)), nil
+}
+
+// Put implements Store.
+func (l *Local) Put(ctx context.Context, key string, data []byte, from Version) (Version, error) {
+	name, err := l.path(ctx, key)
+	if err != nil {
+		return Absent, err
+	}
+	next := filepath.Join(l.dir, swapDir, rand.Text()+".next")
+	defer func() { _ = os.Remove(next) }() // already gone after a swap
+	if err := inDirectory(next, func() error { return writeDurably(next, data) }); err != nil {
+		return Absent, err
+	}
+	if err := l.swap(ctx, key, next, from); err != nil {
+		return Absent, err
+	}
+	// The rename is visible, so nothing from here on may be reported as not written.
+	err = fsync(filepath.Dir(name))
+	if err == nil && from == Absent {
+		err = errors.Join(l.Sync(context.WithoutCancel(ctx), []string{key}), fsync(filepath.Dir(l.dir)))
+	}
+	if err != nil {
+		return Absent, fmt.Errorf("%w: %w", ErrUnknown, err)
+	}
+	return Version(digest(data)), nil
+}
+
+// swap holds the key's lock only to compare and rename. The kernel frees the
+// lock of a process that dies.
+func (l *Local) swap(ctx context.Context, key, next string, from Version) error {
+	lock := flock.New(filepath.Join(l.dir, swapDir, digest([]byte(key))+".lock"), flock.SetPermissions(0o666))
+	if _, err := lock.TryLockContext(ctx, 200*time.Microsecond); err != nil {
+		return fmt.Errorf("lock %s: %w", key, err)
+	}
+	defer func() { _ = lock.Close() }() // closing the descriptor unlocks
+
+	_, current, err := l.Get(ctx, key)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if current != from {
+		return ErrRefused
+	}
+	name := l.Location(key)
+	return inDirectory(name, func() error { return os.Rename(next, name) })
+}
+
+func writeDurably(name string, data []byte) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(data); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}

@@ -1,0 +1,99 @@
+// Package storage keeps objects under a root. An object is either immutable,
+// written once under a name that is never used again, or swapped, changed only
+// by a conditional put. Every guarantee of Graphkeep rests on that put.
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+)
+
+// Version identifies the content of a swapped object. Equal content may have an
+// equal version, so every swapped object carries a counter.
+type Version string
+
+// Absent is the version of an object that does not exist.
+const Absent Version = ""
+
+var (
+	// ErrRefused means that the object is not at the version the put named.
+	ErrRefused = errors.New("the object has changed")
+	// ErrUnknown means that the put may have landed, or may land yet.
+	ErrUnknown = errors.New("the write has no definite answer")
+)
+
+// Store is a root's objects. Keys are clean, relative, slash-separated paths.
+// A missing object is fs.ErrNotExist.
+type Store interface {
+	// Location is the absolute path or URL by which other programs find key.
+	Location(key string) string
+
+	// Get reads a swapped object.
+	Get(ctx context.Context, key string) ([]byte, Version, error)
+	// Put durably replaces the object if it is at version from, and returns the
+	// new version. After any error but ErrUnknown, nothing was written.
+	Put(ctx context.Context, key string, data []byte, from Version) (Version, error)
+
+	// Read reads an immutable object whole.
+	Read(ctx context.Context, key string) ([]byte, error)
+	// Open opens an immutable object for ranged reads, which use ctx.
+	Open(ctx context.Context, key string) (Reader, error)
+	// Create starts an immutable object. It is readable once closed, and durable after Sync.
+	Create(ctx context.Context, key string) (Writer, error)
+	// Sync makes closed objects durable. One call for many keys is far cheaper than many calls.
+	Sync(ctx context.Context, keys []string) error
+
+	// List yields the objects under a prefix that is empty or ends in a slash, in no order.
+	List(ctx context.Context, prefix string) iter.Seq2[Object, error]
+	// Delete removes objects. Missing ones are no error.
+	Delete(ctx context.Context, keys []string) error
+}
+
+// Reader is an open object.
+type Reader interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Writer is an object being written.
+type Writer interface {
+	io.WriteCloser
+	// Abort discards the object. After a successful Close it does nothing.
+	Abort()
+}
+
+// Object is one entry of a listing.
+type Object struct {
+	Key      string
+	Size     int64
+	Modified time.Time
+}
+
+// Write creates an immutable object from data.
+func Write(ctx context.Context, store Store, key string, data []byte) error {
+	w, err := store.Create(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// DeleteAll removes every object under prefix.
+func DeleteAll(ctx context.Context, store Store, prefix string) error {
+	var keys []string
+	for object, err := range store.List(ctx, prefix) {
+		if err != nil {
+			return err
+		}
+		keys = append(keys, object.Key)
+	}
+	return store.Delete(ctx, keys)
+}

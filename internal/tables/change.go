@@ -1,0 +1,287 @@
+package tables
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+)
+
+// A new manifest absorbs the latest ones that are no larger than it has become,
+// and all very small ones. So a table of n files has about log n manifests, and
+// each entry is copied about log n times.
+const (
+	smallManifest = 32
+	fullManifest  = 4096
+)
+
+// Change is the difference between a table's current snapshot and its next.
+type Change struct {
+	Operation table.Operation
+	Add       []Addition
+	// Remove holds the paths of data and delete files.
+	Remove map[string]bool
+	// Sidecars are recorded beside the table's, for fragments that stay live.
+	Sidecars []Sidecar
+}
+
+// Addition is a new data or delete file.
+type Addition struct {
+	Data iceberg.DataFile
+	// Sequence is the data sequence number of a file that holds older rows. If it
+	// is nil, the file takes the new snapshot's.
+	Sequence *int64
+}
+
+// Additions adds files under the new snapshot's sequence number.
+func Additions(files ...iceberg.DataFile) []Addition {
+	additions := make([]Addition, len(files))
+	for i, file := range files {
+		additions[i].Data = file
+	}
+	return additions
+}
+
+// manifestKind is what all the entries of one manifest share.
+type manifestKind struct {
+	spec    int
+	content iceberg.ManifestContent
+}
+
+func (m manifest) kind() manifestKind {
+	return manifestKind{int(m.PartitionSpecID()), m.ManifestContent()}
+}
+
+// ManifestsNeedMerging reports whether there are more small manifests than this package's own writes leave.
+func (c *Contents) ManifestsNeedMerging() bool {
+	small := map[manifestKind]int{}
+	for _, m := range c.manifests {
+		if len(m.files) < fullManifest/2 {
+			if small[m.kind()]++; small[m.kind()] > 8 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// snapshotWriter builds one snapshot.
+type snapshotWriter struct {
+	table        *Table
+	stage        *Stage
+	id, sequence int64
+}
+
+// Apply stages the table's next state. A change that adds and removes no file
+// makes a snapshot only if it is a replace and there are manifests to merge.
+func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table, error) {
+	contents, err := t.Contents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	builder, err := t.builder()
+	if err != nil {
+		return nil, err
+	}
+	if len(change.Add)+len(change.Remove) > 0 || change.Operation == table.OpReplace && contents.ManifestsNeedMerging() {
+		w := snapshotWriter{t, stage, 1 + rand.Int64N(math.MaxInt64), t.Metadata.LastSequenceNumber() + 1}
+		manifests, err := w.manifests(ctx, contents, change)
+		if err != nil {
+			return nil, err
+		}
+		next := newContents(w.sequence, manifests)
+		if err := w.commit(ctx, builder, next, summarize(change, contents, next)); err != nil {
+			return nil, err
+		}
+		contents = next
+	}
+	if err := t.recordSidecars(builder, contents, change.Sidecars); err != nil {
+		return nil, err
+	}
+	return t.successor(ctx, stage, builder, contents)
+}
+
+// manifests returns the next snapshot's manifests, newest first.
+func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, change Change) ([]manifest, error) {
+	var kinds []manifestKind
+	pending := map[manifestKind][]*File{}
+	queue := func(kind manifestKind, files ...*File) {
+		if _, known := pending[kind]; !known {
+			kinds = append(kinds, kind)
+		}
+		pending[kind] = append(pending[kind], files...)
+	}
+	for _, added := range change.Add {
+		kind := manifestKind{int(added.Data.SpecID()), iceberg.ManifestContentDeletes}
+		if added.Data.ContentType() == iceberg.EntryContentData {
+			kind.content = iceberg.ManifestContentData
+		}
+		queue(kind, newFile(added.Data, kind.spec, w.id, *cmp.Or(added.Sequence, &w.sequence), w.sequence))
+	}
+
+	var kept []manifest
+	for _, m := range contents.manifests {
+		size, growing := len(m.files), len(pending[m.kind()])
+		switch {
+		case size == 0:
+		case slices.ContainsFunc(m.files, func(f *File) bool { return change.Remove[f.Path] }),
+			change.Operation == table.OpReplace && size < fullManifest/2,
+			growing > 0 && size <= max(growing, smallManifest) && size+growing <= fullManifest:
+			queue(m.kind(), m.files...)
+		default:
+			kept = append(kept, m)
+		}
+	}
+
+	var written []manifest
+	for _, kind := range kinds {
+		for files := range slices.Chunk(pending[kind], fullManifest) {
+			m, err := w.manifest(ctx, kind, files, change.Remove)
+			if err != nil {
+				return nil, err
+			}
+			written = append(written, m)
+		}
+	}
+	return append(written, kept...), nil
+}
+
+func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files []*File, remove map[string]bool) (manifest, error) {
+	t := w.table
+	spec := t.Metadata.PartitionSpecByID(kind.spec)
+	if spec == nil {
+		return manifest{}, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, kind.spec))
+	}
+	var buffer bytes.Buffer
+	writer, err := iceberg.NewManifestWriter(2, &buffer, *spec, t.schemaOf(spec), w.id, iceberg.WithManifestWriterContent(kind.content))
+	if err != nil {
+		return manifest{}, fmt.Errorf("start a manifest: %w", err)
+	}
+	var live []*File
+	for _, file := range files {
+		write := writer.Existing
+		if file.snapshotID == w.id {
+			write = writer.Add
+		}
+		if remove[file.Path] {
+			write = writer.Delete
+		} else {
+			live = append(live, file)
+		}
+		entry := iceberg.NewManifestEntry(iceberg.EntryStatusEXISTING, &file.snapshotID, &file.Sequence, &file.fileSequence, file.Data)
+		if err := write(entry); err != nil {
+			return manifest{}, fmt.Errorf("write a manifest entry: %w", err)
+		}
+	}
+	if err := writer.Close(); err != nil {
+		return manifest{}, fmt.Errorf("finish a manifest: %w", err)
+	}
+	key := newKey(t.uuid, "metadata", ".manifest.avro")
+	listed, err := writer.ToManifestFile(t.graph.Store.Location(key), int64(buffer.Len()))
+	if err != nil {
+		return manifest{}, fmt.Errorf("describe a manifest: %w", err)
+	}
+	return manifest{listed, live}, w.stage.write(ctx, key, buffer.Bytes())
+}
+
+// schemaOf returns the newest schema that has every source column of spec.
+func (t *Table) schemaOf(spec *iceberg.PartitionSpec) *iceberg.Schema {
+	if spec.NumFields() == 0 {
+		return t.schema
+	}
+schemas:
+	for _, schema := range slices.Backward(append(t.Metadata.Schemas(), t.schema)) {
+		for _, field := range spec.Fields() {
+			if _, found := schema.FindFieldByID(field.SourceID()); !found {
+				continue schemas
+			}
+		}
+		return schema
+	}
+	return t.schema
+}
+
+// commit writes the manifest list and makes the snapshot the head of the table's main branch.
+func (w snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuilder, contents *Contents, summary *table.Summary) error {
+	t := w.table
+	key := newKey(t.uuid, "metadata", ".list.avro")
+	snapshot := &table.Snapshot{
+		SnapshotID: w.id, SequenceNumber: w.sequence, ManifestList: t.graph.Store.Location(key), Summary: summary, SchemaID: &t.schema.ID,
+		// Iceberg refuses time that runs backwards, and the last writer's clock may be ahead.
+		TimestampMs: max(time.Now().UnixMilli(), t.Metadata.LastUpdatedMillis()),
+	}
+	parent := t.Metadata.CurrentSnapshot()
+	if parent != nil {
+		snapshot.ParentSnapshotID = &parent.SnapshotID
+	}
+	listed := make([]iceberg.ManifestFile, len(contents.manifests))
+	for i, m := range contents.manifests {
+		listed[i] = m.ManifestFile
+	}
+	var buffer bytes.Buffer
+	if err := iceberg.WriteManifestList(2, &buffer, w.id, snapshot.ParentSnapshotID, &w.sequence, 0, listed); err != nil {
+		return fmt.Errorf("encode the manifest list: %w", err)
+	}
+	if err := w.stage.write(ctx, key, buffer.Bytes()); err != nil {
+		return err
+	}
+
+	err := errors.Join(builder.AddSnapshot(snapshot), builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.id, table.BranchRef).Apply(builder))
+	if err == nil && t.Type != nil {
+		// Earlier graph commits hold a declared table's earlier snapshots.
+		err = builder.SetLoc(t.graph.Store.Location(Directory(t.uuid)))
+		if parent != nil {
+			err = errors.Join(err, builder.RemoveSnapshots([]int64{parent.SnapshotID}, false))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("add a snapshot to %s: %w", t.Key, err)
+	}
+	return nil
+}
+
+func summarize(change Change, before, after *Contents) *table.Summary {
+	counts := map[string]int64{
+		"total-data-files": 0, "total-records": 0, "total-files-size": 0,
+		"total-delete-files": 0, "total-position-deletes": 0, "total-equality-deletes": 0,
+	}
+	count := func(prefix, dataPrefix string, file iceberg.DataFile) {
+		counts[prefix+"-files-size"] += file.FileSizeBytes()
+		switch file.ContentType() {
+		case iceberg.EntryContentData:
+			counts[dataPrefix+"-data-files"]++
+			counts[dataPrefix+"-records"] += file.Count()
+		case iceberg.EntryContentPosDeletes:
+			counts[prefix+"-delete-files"]++
+			counts[prefix+"-position-deletes"] += file.Count()
+		case iceberg.EntryContentEqDeletes:
+			counts[prefix+"-delete-files"]++
+			counts[prefix+"-equality-deletes"] += file.Count()
+		}
+	}
+	for _, added := range change.Add {
+		count("added", "added", added.Data)
+	}
+	for _, file := range before.Files() {
+		if change.Remove[file.Path] {
+			count("removed", "deleted", file.Data)
+		}
+	}
+	for _, file := range after.Files() {
+		count("total", "total", file.Data)
+	}
+	summary := &table.Summary{Operation: change.Operation, Properties: iceberg.Properties{"engine-name": "graphkeep"}}
+	for name, value := range counts {
+		summary.Properties[name] = strconv.FormatInt(value, 10)
+	}
+	return summary
+}

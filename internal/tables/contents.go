@@ -1,0 +1,224 @@
+package tables
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/cache"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// fileFootprint is about what a parsed manifest entry takes in memory.
+const fileFootprint = 2 << 10
+
+// File is a live data or delete file of a snapshot.
+type File struct {
+	Path        string
+	Rows, Bytes int64
+	// Sequence is the data sequence number, which decides what a delete file applies to.
+	Sequence  int64
+	Partition Partition
+	Data      iceberg.DataFile
+
+	snapshotID   int64
+	fileSequence int64
+	// first and last bound the first column: a declared table's ids, or a
+	// position delete file's paths. An empty last is no bound.
+	first, last string
+}
+
+// Partition identifies one partition of one spec.
+type Partition struct {
+	Spec   int
+	Values string
+}
+
+// Positional reports whether the file deletes rows by position.
+func (f *File) Positional() bool { return f.Data.ContentType() == iceberg.EntryContentPosDeletes }
+
+func (f *File) mayHold(value string) bool {
+	return value >= f.first && (f.last == "" || value <= f.last)
+}
+
+func newFile(data iceberg.DataFile, spec int, snapshotID, sequence, fileSequence int64) *File {
+	file := &File{
+		Path: data.FilePath(), Rows: data.Count(), Bytes: data.FileSizeBytes(), Sequence: sequence,
+		Partition: Partition{Spec: spec}, Data: data, snapshotID: snapshotID, fileSequence: fileSequence,
+	}
+	values := data.Partition()
+	for _, id := range slices.Sorted(maps.Keys(values)) {
+		if values[id] != nil {
+			file.Partition.Values += fmt.Sprintf("%d=%q;", id, fmt.Sprint(values[id]))
+		}
+	}
+	column := idField
+	if file.Positional() {
+		column = pathField
+	}
+	file.first, file.last = string(data.LowerBoundValues()[column]), string(data.UpperBoundValues()[column])
+	return file
+}
+
+// Contents is the live files of a snapshot, oldest first.
+type Contents struct {
+	Sequence  int64
+	Fragments []*File
+	Deletes   []*File
+
+	manifests []manifest
+}
+
+type manifest struct {
+	iceberg.ManifestFile
+	files []*File
+}
+
+// Files returns the fragments and the delete files.
+func (c *Contents) Files() []*File { return slices.Concat(c.Fragments, c.Deletes) }
+
+func newContents(sequence int64, manifests []manifest) *Contents {
+	contents := &Contents{Sequence: sequence, manifests: manifests}
+	for _, m := range manifests {
+		if m.ManifestContent() == iceberg.ManifestContentData {
+			contents.Fragments = append(contents.Fragments, m.files...)
+		} else {
+			contents.Deletes = append(contents.Deletes, m.files...)
+		}
+	}
+	byAge := func(a, b *File) int {
+		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), strings.Compare(a.Path, b.Path))
+	}
+	slices.SortFunc(contents.Fragments, byAge)
+	slices.SortFunc(contents.Deletes, byAge)
+	return contents
+}
+
+// Contents reads the current snapshot's manifests, once.
+func (t *Table) Contents(ctx context.Context) (*Contents, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.contents != nil {
+		return t.contents, nil
+	}
+	snapshot := t.Metadata.CurrentSnapshot()
+	if snapshot == nil {
+		return &Contents{}, nil
+	}
+	listed, err := t.manifestList(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	manifests, err := pipeline.Map(ctx, listed, readers, t.manifest)
+	if err != nil {
+		return nil, err
+	}
+	t.contents = newContents(snapshot.SequenceNumber, manifests)
+	return t.contents, nil
+}
+
+func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
+	defer t.describe(&err, "the manifest list")
+	defer guard(&err)
+	data, err := readFile(ctx, t.graph, snapshot.ManifestList)
+	if err != nil {
+		return nil, err
+	}
+	listed, err = iceberg.ReadManifestList(bytes.NewReader(data))
+	return listed, damaged(err)
+}
+
+func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (manifest, error) {
+	files, err := cache.Load(t.graph.Cache, t.manifestCacheKey(listed), func() (files []*File, size int, err error) {
+		defer t.describe(&err, "a manifest")
+		defer guard(&err)
+		data, err := readFile(ctx, t.graph, listed.FilePath())
+		if err != nil {
+			return nil, 0, err
+		}
+		entries, err := iceberg.ReadManifest(listed, bytes.NewReader(data), true)
+		if err != nil {
+			return nil, 0, damaged(err)
+		}
+		// Avro has no trailer: a manifest cut at a block's end reads as a shorter one.
+		if expected := int(listed.AddedDataFiles() + listed.ExistingDataFiles()); len(entries) < expected {
+			return nil, 0, damaged(fmt.Errorf("%s has %d live entries of %d", listed.FilePath(), len(entries), expected))
+		}
+		for _, entry := range entries {
+			fileSequence := entry.SequenceNum()
+			if own := entry.FileSequenceNum(); own != nil {
+				fileSequence = *own
+			}
+			files = append(files, newFile(entry.DataFile(), int(listed.PartitionSpecID()), entry.SnapshotID(), entry.SequenceNum(), fileSequence))
+		}
+		return files, len(files) * fileFootprint, nil
+	})
+	return manifest{listed, files}, err
+}
+
+// manifestCacheKey holds what a manifest's entries inherit from its list.
+func (t *Table) manifestCacheKey(listed iceberg.ManifestFile) string {
+	return t.cacheKey(fmt.Sprint("manifest ", listed.SequenceNum(), listed.SnapshotID(), listed.PartitionSpecID()), listed.FilePath())
+}
+
+// cacheKey holds the graph's lifetime, so that no graph is served what only another may read.
+func (t *Table) cacheKey(form, location string) string {
+	return t.graph.Lifetime + " " + form + " " + location
+}
+
+// describe gives a failure to read part of the table its public words.
+func (t *Table) describe(err *error, part string) {
+	if *err != nil {
+		*err = fault.Internal(*err, "%s of table %q cannot be read", part, t.Key)
+	}
+}
+
+func damaged(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", storage.ErrDamaged, err)
+}
+
+// Reach reports each location that this state of the table needs, in any of its
+// snapshots. If visit returns false for a manifest or a list of them, what that
+// file names is skipped.
+func (t *Table) Reach(ctx context.Context, visit func(location string) bool) error {
+	for _, name := range t.sidecarProperties(KeyIndex, Adjacency) {
+		visit(t.graph.Store.Location(t.props[name]))
+	}
+	for statistics := range t.Metadata.Statistics() {
+		visit(statistics.StatisticsPath)
+	}
+	for statistics := range t.Metadata.PartitionStatistics() {
+		visit(statistics.StatisticsPath)
+	}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		if !visit(snapshot.ManifestList) {
+			continue
+		}
+		listed, err := t.manifestList(ctx, &snapshot)
+		if err != nil {
+			return err
+		}
+		listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool { return !visit(m.FilePath()) })
+		for m, err := range pipeline.Ahead(ctx, listed, readers, t.manifest) {
+			if err != nil {
+				return err
+			}
+			for _, file := range m.files {
+				visit(file.Path)
+			}
+		}
+	}
+	return nil
+}

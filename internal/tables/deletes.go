@@ -1,0 +1,179 @@
+package tables
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/cache"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+)
+
+// The field ids of a declared table's id column, and of a position delete's path.
+const (
+	idField   = 1
+	pathField = 2147483546
+)
+
+// Positions is a set of rows: for each fragment's path, positions in that file.
+type Positions map[string]*roaring64.Bitmap
+
+// Add puts one row in the set.
+func (p Positions) Add(path string, position int64) { p.of(path).Add(uint64(position)) }
+
+// Has reports whether a row is in the set.
+func (p Positions) Has(path string, position int64) bool {
+	return p[path] != nil && p[path].Contains(uint64(position))
+}
+
+// Count is the number of the set's rows in one fragment.
+func (p Positions) Count(path string) int64 {
+	if p[path] == nil {
+		return 0
+	}
+	return int64(p[path].GetCardinality())
+}
+
+// Merge adds the rows of another set.
+func (p Positions) Merge(other Positions) {
+	for path, positions := range other {
+		p.of(path).Or(positions)
+	}
+}
+
+func (p Positions) of(path string) *roaring64.Bitmap {
+	if p[path] == nil {
+		p[strings.Clone(path)] = roaring64.New()
+	}
+	return p[path]
+}
+
+// DeleteFile is a position delete file with its rows, which callers never modify.
+type DeleteFile struct {
+	*File
+	Listed Positions
+}
+
+// ReadDeletes reads the position delete files among files.
+func (t *Table) ReadDeletes(ctx context.Context, files []*File) ([]DeleteFile, error) {
+	files = slices.DeleteFunc(slices.Clone(files), func(f *File) bool { return !f.Positional() })
+	return pipeline.Map(ctx, files, readers, func(ctx context.Context, f *File) (DeleteFile, error) {
+		listed, err := cache.Load(t.graph.Cache, t.cacheKey("deletes", f.Path), func() (Positions, int, error) {
+			listed := Positions{}
+			s, err := t.fetch(ctx, f)
+			if err != nil {
+				return nil, 0, err
+			}
+			err = t.read(ctx, s, iceberg.PositionalDeleteSchema, func(_ int64, batch arrow.RecordBatch) error {
+				paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
+				for i := range paths.Len() {
+					listed.Add(paths.Value(i), positions.Value(i))
+				}
+				return nil
+			})
+			return listed, 512*len(listed) + 2*int(f.Rows), err
+		})
+		return DeleteFile{f, listed}, err
+	})
+}
+
+// Applied returns the rows that position delete files take from fragments, by
+// Iceberg's rule: in the same partition, and no older than the fragment.
+func Applied(deletes []DeleteFile, fragments []*File) Positions {
+	byPath := ByPath(fragments)
+	applied := Positions{}
+	for _, d := range deletes {
+		for path, positions := range d.Listed {
+			if f := byPath[path]; f != nil && f.Partition == d.Partition && f.Sequence <= d.Sequence {
+				applied.of(path).Or(positions)
+			}
+		}
+	}
+	for path, positions := range applied {
+		if rows := uint64(byPath[path].Rows); positions.Maximum() >= rows {
+			inFile := roaring64.New()
+			inFile.AddRange(0, rows)
+			positions.And(inFile)
+		}
+	}
+	return applied
+}
+
+// ByPath indexes files.
+func ByPath(files []*File) map[string]*File {
+	byPath := make(map[string]*File, len(files))
+	for _, file := range files {
+		byPath[file.Path] = file
+	}
+	return byPath
+}
+
+// Covering returns the position delete files whose bounds admit one of fragments.
+func Covering(deletes, fragments []*File) []*File {
+	paths := slices.Sorted(maps.Keys(ByPath(fragments)))
+	return slices.DeleteFunc(slices.Clone(deletes), func(d *File) bool { return !d.Positional() || len(d.within(paths)) == 0 })
+}
+
+// within returns the sorted values that the file's bounds admit.
+func (f *File) within(sorted []string) []string {
+	sorted = sorted[sort.SearchStrings(sorted, f.first):]
+	return sorted[:sort.Search(len(sorted), func(i int) bool { return !f.mayHold(sorted[i]) })]
+}
+
+// Deleted returns the rows that deletes take from fragments.
+func (t *Table) Deleted(ctx context.Context, deletes, fragments []*File) (Positions, error) {
+	read, err := t.ReadDeletes(ctx, Covering(deletes, fragments))
+	return Applied(read, fragments), err
+}
+
+// WriteDeletes stages a position delete file for rows in the partition of like,
+// which is nil for an unpartitioned table. It returns no file for no rows.
+func (t *Table) WriteDeletes(ctx context.Context, stage *Stage, like *File, rows Positions) ([]iceberg.DataFile, error) {
+	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)), func(path string) bool { return rows.Count(path) == 0 })
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	w, err := t.newWriter(ctx, stage, like, table.DataFileArgs{
+		Schema: iceberg.PositionalDeleteSchema, Content: iceberg.EntryContentPosDeletes,
+		// Whole paths as bounds let a reader skip the file.
+		Properties: iceberg.Properties{table.DefaultWriteMetricsModeKey: "full"},
+	}, ".deletes.parquet")
+	if err != nil {
+		return nil, err
+	}
+	defer w.Abort()
+	form, err := arrowSchema(iceberg.PositionalDeleteSchema)
+	if err != nil {
+		return nil, err
+	}
+	batch := array.NewRecordBuilder(memory.DefaultAllocator, form)
+	pathColumn, positionColumn := batch.Field(0).(*array.StringBuilder), batch.Field(1).(*array.Int64Builder)
+	for _, path := range paths {
+		for positions := rows[path].Iterator(); positions.HasNext(); {
+			pathColumn.Append(path)
+			positionColumn.Append(int64(positions.Next()))
+			if pathColumn.Len() == batchRows {
+				if err := w.Write(batch.NewRecordBatch()); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	if err := w.Write(batch.NewRecordBatch()); err != nil {
+		return nil, err
+	}
+	file, err := w.Close()
+	if err != nil {
+		return nil, err
+	}
+	return []iceberg.DataFile{file}, nil
+}

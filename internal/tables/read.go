@@ -1,0 +1,243 @@
+package tables
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+const (
+	// A file up to smallFile is fetched whole, ahead of its turn. Larger ones are streamed.
+	smallFile = 1 << 20
+	// A batch holds at most batchRows rows, and about batchBytes if rows are wide.
+	batchRows  = 16 << 10
+	batchBytes = 8 << 20
+)
+
+// source is a file on its way to being read.
+type source struct {
+	*File
+	fetched []byte
+}
+
+// fetch gets a small file in one request.
+func (t *Table) fetch(ctx context.Context, f *File) (s source, err error) {
+	defer t.describe(&err, "a data file")
+	s.File = f
+	if f.Bytes <= smallFile {
+		s.fetched, err = readFile(ctx, t.graph, f.Path)
+	}
+	return s, err
+}
+
+// sources yields files in order, fetching the small ones ahead.
+func (t *Table) sources(ctx context.Context, files []*File) iter.Seq2[source, error] {
+	return pipeline.Ahead(ctx, files, readers, t.fetch)
+}
+
+func (t *Table) open(ctx context.Context, s source) (storage.Reader, error) {
+	if s.fetched != nil {
+		return inMemory{bytes.NewReader(s.fetched)}, nil
+	}
+	return openFile(ctx, t.graph, s.Path)
+}
+
+// fileReader gives one Parquet file's rows in the form of a table schema,
+// matching columns by field id.
+type fileReader struct {
+	table   *Table
+	file    storage.Reader
+	records pqarrow.RecordReader
+	// stored is the schema of what records gives; wanted and form are the schema to give.
+	stored, wanted *iceberg.Schema
+	form           *arrow.Schema
+}
+
+// reader opens a file for the columns of wanted, in batches of at most limit rows.
+func (t *Table) reader(ctx context.Context, s source, wanted *iceberg.Schema, limit int64) (r *fileReader, err error) {
+	defer t.describe(&err, "a data file")
+	r = &fileReader{table: t, wanted: wanted}
+	if r.form, err = arrowSchema(wanted); err != nil {
+		return nil, err
+	}
+	opened, err := t.open(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	r.file = opened
+	if err := r.start(ctx, s, limit); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return r, nil
+}
+
+func (r *fileReader) start(ctx context.Context, s source, limit int64) (err error) {
+	defer guard(&err)
+	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
+	properties.BufferedStreamEnabled, properties.BufferSize = s.fetched == nil, 256<<10
+	stored, err := file.NewParquetReader(io.NewSectionReader(r.file, 0, r.file.Size()), file.WithReadProps(properties))
+	if err != nil {
+		return damaged(err)
+	}
+	if stored.NumRows() != s.Rows {
+		return damaged(fmt.Errorf("%s holds %d rows, and its manifest says %d", s.Path, stored.NumRows(), s.Rows))
+	}
+	for i := range stored.NumRowGroups() {
+		group := stored.MetaData().RowGroup(i)
+		limit = min(limit, max(group.NumRows(), 1)*batchBytes/max(group.TotalByteSize(), 1)+1)
+	}
+	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: limit}, memory.DefaultAllocator)
+	if err != nil {
+		return damaged(err)
+	}
+	if s.Rows == 0 {
+		return nil
+	}
+	if r.records, err = columns.GetRecordReader(ctx, leavesOf(stored.MetaData().Schema, r.wanted), nil); err != nil {
+		return damaged(err)
+	}
+	r.stored, err = table.ArrowSchemaToIcebergWithOptions(r.records.Schema(), table.ArrowToIcebergOptions{
+		NameMapping: r.table.Metadata.NameMapping(), TableSchema: r.table.schema,
+	})
+	return damaged(err)
+}
+
+// leavesOf returns the file's columns under wanted's fields. For a file without
+// field ids it returns nil, which reads them all.
+func leavesOf(stored *schema.Schema, wanted *iceberg.Schema) []int {
+	var leaves []int
+	for i := range stored.NumColumns() {
+		if _, found := wanted.FindFieldByID(int(stored.ColumnRoot(i).FieldID())); found {
+			leaves = append(leaves, i)
+		}
+	}
+	return leaves
+}
+
+// next returns the next batch, or io.EOF.
+func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) {
+	if r.records == nil {
+		return nil, io.EOF
+	}
+	defer func() {
+		if err != io.EOF { //nolint:errorlint // an EOF inside a wrapped error is a cut file
+			r.table.describe(&err, "a data file")
+		}
+	}()
+	defer guard(&err)
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	batch, err := r.records.Read()
+	if err != nil {
+		return nil, err
+	}
+	projected, err := table.ToRequestedSchema(ctx, r.wanted, r.stored, batch, table.SchemaOptions{IncludeFieldIDs: true})
+	if err != nil {
+		return nil, err
+	}
+	return array.NewRecordBatch(r.form, projected.Columns(), projected.NumRows()), nil
+}
+
+func (r *fileReader) close() {
+	if r.records != nil {
+		r.records.Release()
+	}
+	_ = r.file.Close() // nothing was written
+}
+
+// read calls visit with each batch of a file and the position of its first row.
+func (t *Table) read(ctx context.Context, s source, wanted *iceberg.Schema, visit func(first int64, batch arrow.RecordBatch) error) error {
+	r, err := t.reader(ctx, s, wanted, batchRows)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	var position int64
+	for position < s.Rows {
+		batch, err := r.next(ctx)
+		if err == io.EOF { //nolint:errorlint // next returns it bare
+			err = damaged(fmt.Errorf("%s ends at row %d of %d", s.Path, position, s.Rows))
+			t.describe(&err, "a data file")
+		}
+		if err != nil {
+			return err
+		}
+		if err := visit(position, batch); err != nil {
+			return err
+		}
+		position += batch.NumRows()
+		batch.Release()
+	}
+	return nil
+}
+
+// without returns the rows of a batch whose positions are not in dropped.
+func without(ctx context.Context, batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap) (arrow.RecordBatch, error) {
+	if dropped == nil {
+		return batch, nil
+	}
+	positions, end := dropped.Iterator(), uint64(first+batch.NumRows())
+	if positions.AdvanceIfNeeded(uint64(first)); !positions.HasNext() || positions.PeekNext() >= end {
+		return batch, nil
+	}
+	keep := array.NewBooleanBuilder(memory.DefaultAllocator)
+	for position := uint64(first); position < end; position++ {
+		keep.Append(!dropped.Contains(position))
+	}
+	kept, err := compute.FilterRecordBatch(ctx, batch, keep.NewArray(), compute.DefaultFilterOptions())
+	if err != nil {
+		return nil, fmt.Errorf("drop deleted rows: %w", err)
+	}
+	return kept, nil
+}
+
+// Scan calls visit with the table's live rows, oldest first. A batch is valid during the call.
+func (t *Table) Scan(ctx context.Context, visit func(arrow.RecordBatch) error) error {
+	contents, err := t.Contents(ctx)
+	if err != nil {
+		return err
+	}
+	deleted, err := t.Deleted(ctx, contents.Deletes, contents.Fragments)
+	if err != nil {
+		return err
+	}
+	return t.scan(ctx, contents.Fragments, deleted, visit)
+}
+
+func (t *Table) scan(ctx context.Context, fragments []*File, deleted Positions, visit func(arrow.RecordBatch) error) error {
+	for s, err := range t.sources(ctx, fragments) {
+		if err != nil {
+			return err
+		}
+		err = t.read(ctx, s, t.schema, func(first int64, batch arrow.RecordBatch) error {
+			live, err := without(ctx, batch, first, deleted[s.Path])
+			if err != nil {
+				return err
+			}
+			return visit(live)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package tables
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// Table is one state of an Iceberg table. It is immutable, and safe for concurrent use.
+type Table struct {
+	Key string
+	// MetadataKey is where the graph's store keeps this state's metadata file.
+	MetadataKey string
+	Metadata    table.Metadata
+	// Type is nil if no schema declares the table.
+	Type *graph.Type
+
+	graph  *graph.Graph
+	uuid   string
+	schema *iceberg.Schema
+	props  iceberg.Properties
+
+	mu       sync.Mutex
+	contents *Contents
+}
+
+// Open reads the table that a commit's entry pins.
+func Open(ctx context.Context, g *graph.Graph, entry graph.Entry) (_ *Table, err error) {
+	defer func() {
+		if err != nil {
+			err = fault.Internal(err, "the metadata of table %q cannot be read", entry.Key)
+		}
+	}()
+	defer guard(&err)
+	data, err := g.Store.Read(ctx, entry.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := table.ParseMetadataBytes(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
+	}
+	t := newTable(g, entry.Key, entry.Metadata, metadata)
+	if entry.Declared != "" {
+		t.Type, err = typeFormat.Decode([]byte(t.props[typeProperty]))
+	}
+	return t, err
+}
+
+func newTable(g *graph.Graph, key, metadataKey string, metadata table.Metadata) *Table {
+	return &Table{
+		Key: key, MetadataKey: metadataKey, Metadata: metadata,
+		graph: g, uuid: metadata.TableUUID().String(), schema: metadata.CurrentSchema(), props: metadata.Properties(),
+	}
+}
+
+// Store stages metadata as the state of the table under key.
+func Store(ctx context.Context, stage *Stage, key string, metadata table.Metadata) (*Table, error) {
+	data, err := json.Marshal(metadata)
+	if err != nil {
+		return nil, fmt.Errorf("encode table metadata: %w", err)
+	}
+	t := newTable(stage.graph, key, newKey(metadata.TableUUID().String(), "metadata", ".metadata.json"), metadata)
+	return t, stage.write(ctx, t.MetadataKey, data)
+}
+
+// UUID tells this table from another that had or will have its key.
+func (t *Table) UUID() string { return t.uuid }
+
+// Schema is the table's current schema.
+func (t *Table) Schema() *iceberg.Schema { return t.schema }
+
+// MetadataLocation is where other programs find this state.
+func (t *Table) MetadataLocation() string { return t.graph.Store.Location(t.MetadataKey) }
+
+// builder starts the table's next metadata. A declared table keeps no log of
+// earlier states: the graph's commits are its history.
+func (t *Table) builder() (*table.MetadataBuilder, error) {
+	previous := t.MetadataLocation()
+	if t.Type != nil {
+		previous = ""
+	}
+	builder, err := table.MetadataBuilderFromBase(t.Metadata, previous)
+	if err != nil {
+		return nil, fmt.Errorf("start table metadata: %w", err)
+	}
+	return builder, nil
+}
+
+// successor stages what builder holds as the table's next state.
+func (t *Table) successor(ctx context.Context, stage *Stage, builder *table.MetadataBuilder, contents *Contents) (*Table, error) {
+	metadata, err := builder.Build()
+	if err != nil {
+		return nil, fmt.Errorf("build table metadata: %w", err)
+	}
+	next, err := Store(ctx, stage, t.Key, metadata)
+	if err != nil {
+		return nil, err
+	}
+	next.Type, next.contents = t.Type, contents
+	return next, nil
+}
+
+// Update returns the catalog update that pins this state. files are the staged
+// files that it reaches.
+func (t *Table) Update(ctx context.Context, files []string) (graph.Update, error) {
+	counts, err := t.counts(ctx)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	entry := graph.Entry{Key: t.Key, UUID: t.uuid, Metadata: t.MetadataKey, Counts: counts}
+	if t.Type != nil {
+		entry.Declared = t.Type.Digest()
+	}
+	return graph.Update{Entry: entry, Files: files}, nil
+}
+
+func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
+	contents, err := t.Contents(ctx)
+	if err != nil {
+		return graph.Counts{}, err
+	}
+	counts := graph.Counts{
+		Fragments:   int64(len(contents.Fragments)),
+		DeleteFiles: int64(len(contents.Deletes)),
+		TargetBytes: t.TargetBytes(),
+		Irregular:   t.Rewritable(contents) != nil || contents.ManifestsNeedMerging(),
+	}
+	smallest := map[Partition]int64{}
+	for _, fragment := range contents.Fragments {
+		counts.Rows += fragment.Rows
+		counts.Bytes += fragment.Bytes
+		if t.Lacks(KeyIndex, fragment) {
+			counts.UnindexedRows += fragment.Rows
+		}
+		if t.Lacks(Adjacency, fragment) {
+			counts.UnlinkedRows += fragment.Rows
+		}
+		counts.Irregular = counts.Irregular || fragment.Rows == 0 || t.Displaced(fragment)
+
+		least, seen := smallest[fragment.Partition]
+		if pair := max(least, fragment.Bytes, 1); seen && (counts.PairBytes == 0 || pair < counts.PairBytes) {
+			counts.PairBytes = pair
+		}
+		if !seen || fragment.Bytes < least {
+			smallest[fragment.Partition] = fragment.Bytes
+		}
+	}
+	for _, deletes := range contents.Deletes {
+		counts.Bytes += deletes.Bytes
+		if deletes.Positional() {
+			counts.DeletedRows += deletes.Rows
+		}
+	}
+	counts.Rows = max(counts.Rows-counts.DeletedRows, 0)
+	return counts, nil
+}
+
+// TargetBytes is the table's own target file size, or 0 if it sets none.
+func (t *Table) TargetBytes() int64 {
+	return int64(max(t.props.GetInt(table.WriteTargetFileSizeBytesKey, 0), 0))
+}
+
+// Displaced reports whether the table names a file under a path that its root
+// no longer has. Graphkeep finds such a file; other readers do not.
+func (t *Table) Displaced(file *File) bool {
+	key, inside := KeyOf(t.graph, file.Path)
+	return inside && !strings.HasSuffix(file.Path, t.graph.Store.Location(key))
+}
+
+// Rewritable says why the table cannot be rewritten correctly, if it cannot.
+func (t *Table) Rewritable(contents *Contents) error {
+	if version := t.Metadata.Version(); version != 2 {
+		return fault.Invalid("the table has Iceberg format version %d, and only version 2 can be rewritten", version)
+	}
+	for _, file := range contents.Files() {
+		switch {
+		case !strings.EqualFold(string(file.Data.FileFormat()), string(iceberg.ParquetFile)):
+			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten", file.Data.FileFormat())
+		case len(file.Data.KeyMetadata()) > 0:
+			return fault.Invalid("the table holds encrypted files")
+		case file.Data.ContentType() == iceberg.EntryContentEqDeletes:
+			return fault.Invalid("the table holds equality deletes")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+// Package workers connects Graphkeep to Temporal: it assembles the worker that
+// executes operations, and the client that a front end starts them with.
+package workers
+
+import (
+	"log/slog"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/graphkeep/graphkeep/activities"
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/workflows"
+)
+
+// workflowsByKind holds each kind's workflow, whose Temporal type is the kind's name.
+var workflowsByKind = map[contract.OperationKind]func(workflow.Context, operations.Order) (workflows.Summary, error){
+	contract.KindOptimize: workflows.Optimize,
+	contract.KindCleanup:  workflows.Cleanup,
+}
+
+// RegisterWorkflows registers every workflow with a worker or a replayer.
+func RegisterWorkflows(registry worker.WorkflowRegistry) {
+	for kind, function := range workflowsByKind {
+		registry.RegisterWorkflowWithOptions(function, workflow.RegisterOptions{Name: string(kind)})
+	}
+}
+
+// NewWorker assembles a worker for a cluster. The caller starts and stops it.
+func (t *Temporal) NewWorker(c *cluster.Cluster, log *slog.Logger) worker.Worker {
+	w := worker.New(t.client, t.taskQueue, worker.Options{
+		// Heartbeats carry the progress that lookups show.
+		MaxHeartbeatThrottleInterval: 500 * time.Millisecond,
+		// A busy machine must not be mistaken for a workflow that blocks.
+		DeadlockDetectionTimeout: 30 * time.Second,
+	})
+	RegisterWorkflows(w)
+	w.RegisterActivity(&activities.Activities{Cluster: c, Log: log})
+	return w
+}

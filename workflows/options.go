@@ -1,0 +1,38 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+)
+
+// The attempts that a step gets. A lasting fault ends the run, but recording
+// that end is tried until it works, because only then is the slot free.
+const (
+	bounded   = 5
+	untilDone = 0
+)
+
+// heartbeatTimeout is how long a dead worker goes unnoticed.
+const heartbeatTimeout = 10 * time.Second
+
+func retries(attempts int32) *temporal.RetryPolicy {
+	return &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 5 * time.Second, MaximumAttempts: attempts}
+}
+
+func execute(ctx workflow.Context, attempts int32, summary string, activity, input any) workflow.Future {
+	workflow.SetCurrentDetails(ctx, summary)
+	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary: summary,
+		// One table can take any time. The heartbeat is what finds a dead worker.
+		StartToCloseTimeout: 7 * 24 * time.Hour,
+		HeartbeatTimeout:    heartbeatTimeout,
+		RetryPolicy:         retries(attempts),
+	}), activity, input)
+}
+
+func local(ctx workflow.Context, summary string, attempts int32) workflow.Context {
+	options := workflow.LocalActivityOptions{Summary: summary, StartToCloseTimeout: 5 * time.Second, RetryPolicy: retries(attempts)}
+	return workflow.WithLocalActivityOptions(ctx, options)
+}
