@@ -14,3 +14,21 @@ func Decode(data []byte, v any) error {
 	}
 	return nil
 }
+
+// The limits on the size of a JSON body.
+const (
+	MaxRequestBytes  = 1 << 20
+	MaxMethodBytes   = 8 << 20
+	MaxDocumentBytes = 32 << 20
+)
+
+// Encode writes v in its canonical form, unless Decode would refuse that.
+func Encode(v any) ([]byte, error) {
+	return json.Marshal(v, json.Deterministic(true))
+}
+
+// Validate returns the error that Encode would.
+func Validate(v any) error {
+	_, err := Encode(v)
+	return err
+}
