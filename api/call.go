@@ -23,7 +23,7 @@ import (
 )
 
 // maxBodyBytes bounds a JSON request.
-const maxBodyBytes = 1 << 20
+const maxBodyBytes = contract.MaxRequestBytes
 
 const (
 	jsonType   = "application/json"

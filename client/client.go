@@ -78,7 +78,7 @@ func (c *Client) sendJSON(ctx context.Context, method, path string, request any)
 	if request == nil {
 		return c.send(ctx, method, path, "", nil)
 	}
-	body, err := json.Marshal(request)
+	body, err := contract.Encode(request)
 	if err != nil {
 		return nil, notSent(contract.CodeBadRequest, contract.RemedyFix, err)
 	}

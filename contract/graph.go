@@ -82,7 +82,7 @@ type DeleteResult struct {
 // ExportRequest selects what to export: by default every graph table at the head.
 type ExportRequest struct {
 	At     string   `json:"at,omitzero"`
-	Tables []string `json:"tables,omitzero"`
+	Tables []string `json:"tables,omitzero" rule:"nullable"`
 }
 
 // GetRequest names one row.

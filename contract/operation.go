@@ -33,17 +33,17 @@ func (s OperationState) Terminal() bool {
 
 // OptimizeRequest is the body that submits an optimize.
 type OptimizeRequest struct {
-	OperationID   string   `json:"operation_id"`
-	Tables        []string `json:"tables,omitzero"`
+	OperationID   string   `json:"operation_id" rule:"ulid"`
+	Tables        []string `json:"tables,omitzero" rule:"nullable"`
 	MaxGateHoldMS *uint64  `json:"max_gate_hold_ms,omitzero"`
 }
 
-// CleanupRequest is the body that submits a cleanup.
+// CleanupRequest is the body that submits a cleanup. Without confirm it is a preview.
 type CleanupRequest struct {
-	OperationID string  `json:"operation_id"`
+	OperationID string  `json:"operation_id" rule:"ulid"`
 	Keep        *uint64 `json:"keep,omitzero"`
 	OlderThanMS *uint64 `json:"older_than_ms,omitzero"`
-	Confirm     bool    `json:"confirm"`
+	Confirm     bool    `json:"confirm,omitzero" rule:"nullable"`
 }
 
 // OperationRequest is a request of any kind as the record keeps it.

@@ -80,7 +80,7 @@ type DirectResult struct {
 
 // DryRunRequest asks what an optimize would do.
 type DryRunRequest struct {
-	Tables []string `json:"tables,omitzero"`
+	Tables []string `json:"tables,omitzero" rule:"nullable"`
 }
 
 // DryRun is what an optimize of Commit would do. Each table's Detail gives the reason.
