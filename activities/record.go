@@ -35,14 +35,14 @@ func (a *Activities) Admit(ctx context.Context, request AdmitRequest) (Admitted,
 	submission := request.Submission
 	run, nonce, now := runOf(ctx), graph.NewID(), time.Now()
 	log := a.Log.With("operation_id", run.OperationID)
-	state, err := a.Cluster.State(ctx)
-	if err != nil {
-		return Admitted{}, failure(ctx, log, err)
-	}
 	var entry *record.Entry
 	var refusal error
-	_, err = a.Cluster.Record.Update(ctx, func(r *record.Record) error {
+	_, err := a.Cluster.Record.Update(ctx, func(r *record.Record) error {
+		// Read after the record, so that a deployment which closes the graph later spoils the swap.
+		state, err := a.Cluster.State(ctx)
 		switch {
+		case err != nil:
+			return err
 		case submission.OperationID != run.OperationID || request.StartedAs != run.RunID:
 			refusal = fault.Invalid("this workflow run was not started by a submission of its operation")
 		case r.Find(run.OperationID) == nil && state.Graphs[submission.Graph] != submission.Lifetime:
@@ -66,19 +66,23 @@ func (a *Activities) Admit(ctx context.Context, request AdmitRequest) (Admitted,
 }
 
 // RecordCancellation swaps a cancellation that came through Temporal into the
-// record, which is where every step looks for one.
-func (a *Activities) RecordCancellation(ctx context.Context, by string) error {
+// record, which is where every step looks for one. It returns the first request
+// that the record took, if the run still holds the slot.
+func (a *Activities) RecordCancellation(ctx context.Context, by string) (*contract.CancellationRequest, error) {
 	run, now := runOf(ctx), time.Now()
-	_, err := a.Cluster.Record.Update(ctx, func(r *record.Record) error {
+	current, err := a.Cluster.Record.Update(ctx, func(r *record.Record) error {
 		if !r.Holds(run) {
 			return nil
 		}
 		return r.Cancel(run.OperationID, record.CancelledBy(by), now)
 	})
 	if err != nil {
-		return failure(ctx, a.Log.With("operation_id", run.OperationID), err)
+		return nil, failure(ctx, a.Log.With("operation_id", run.OperationID), err)
 	}
-	return nil
+	if !current.Holds(run) {
+		return nil, nil
+	}
+	return current.Active.CancellationRequest, nil
 }
 
 // Failure is why a run gave up, in words that the record may hold.

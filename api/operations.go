@@ -56,19 +56,26 @@ func (c *call) envelope(envelope contract.OperationEnvelope, err error) error {
 }
 
 func (s *server) scope(c *call) (operations.Scope, error) {
-	kinds, err := operations.Visible(c.state.Policy, c.actor, c.graph.Name)
+	name := c.gin.Param("graph")
+	kinds, err := operations.Visible(c.state.Policy, c.actor, name)
 	if err == nil && !s.Settings.OperationRoutes {
 		err = errRoutesOff
 	}
-	return operations.Scope{Graph: c.graph.Name, Kinds: kinds}, err
+	return operations.Scope{Graph: name, Kinds: kinds}, err
 }
 
+// lookupOperation also answers for a deleted graph while the record retains the
+// id, or nobody could learn how the deletion ended the operation.
 func (s *server) lookupOperation(c *call) error {
+	var answer contract.OperationEnvelope
 	scope, err := s.scope(c)
-	if err != nil {
-		return err
+	if err == nil {
+		answer, err = s.Operations.Lookup(c.ctx, scope, c.gin.Param("id"))
 	}
-	return c.result(s.Operations.Lookup(c.ctx, scope, c.gin.Param("id")))
+	if _, absent := s.Cluster.Graph(c.state, scope.Graph); absent != nil && answer.Operation == nil {
+		return absent
+	}
+	return c.result(answer, err)
 }
 
 func (s *server) listOperations(c *call) error {

@@ -73,7 +73,7 @@ func (s *server) routes() http.Handler {
 	graph.POST("/operations/optimize", s.onGraph(s.submitOptimize))
 	graph.POST("/operations/cleanup", s.onGraph(s.submitCleanup))
 	graph.GET("/operations", s.onGraph(s.listOperations))
-	graph.GET("/operations/:id", s.onGraph(s.lookupOperation))
+	graph.GET("/operations/:id", s.authenticated(s.lookupOperation))
 	graph.POST("/operations/:id/cancel", s.onGraph(s.cancelOperation))
 	graph.POST("/optimize/dry-run", s.onGraph(s.dryRun))
 	graph.GET("/status", s.onGraph(s.status))

@@ -64,10 +64,13 @@ func run(ctx workflow.Context, order operations.Order, steps func(workflow.Conte
 	cancellable := ctx
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 
-	if err := o.admit(ctx); err != nil || !o.admitted.Owner {
-		return o.declined(), err
+	if err := o.admit(ctx); err != nil {
+		return Summary{}, err
 	}
-	workflow.Go(ctx, func(ctx workflow.Context) { relayCancellation(ctx, cancellable.Done()) })
+	if !o.admitted.Owner {
+		return Summary{}, o.declined()
+	}
+	workflow.Go(ctx, func(ctx workflow.Context) { o.relayCancellation(ctx, cancellable.Done()) })
 	ended, err := steps(ctx, o)
 	if err != nil {
 		err = execute(ctx, untilDone, "Free the slot", acts.RecordFailure, failureOf(err)).Get(ctx, &ended)
@@ -122,15 +125,17 @@ func (o *operation) answer(ctx workflow.Context, digest string) (operations.Admi
 	return o.admitted.Admission, o.admitErr
 }
 
-func (o *operation) declined() Summary {
-	if o.admitted != nil && o.admitted.Refusal != nil {
-		return Summary{Reason: "refused: " + o.admitted.Refusal.Message}
+// declined fails the workflow, so that one which completed is always one that ran.
+func (o *operation) declined() error {
+	reason := "another run has this operation"
+	if o.admitted.Refusal != nil {
+		reason = o.admitted.Refusal.Message
 	}
-	return Summary{Reason: "another run has this operation"}
+	return temporal.NewNonRetryableApplicationError(reason, activities.NotAdmitted, nil)
 }
 
 // relayCancellation records the first cancellation that comes through Temporal.
-func relayCancellation(ctx workflow.Context, cancelled workflow.Channel) {
+func (o *operation) relayCancellation(ctx workflow.Context, cancelled workflow.Channel) {
 	var request CancelRequest
 	workflow.NewSelector(ctx).
 		AddReceive(cancelled, func(workflow.ReceiveChannel, bool) {}).
@@ -144,8 +149,12 @@ func relayCancellation(ctx workflow.Context, cancelled workflow.Channel) {
 	if access.CheckActor(request.By) != nil {
 		request.By = anonymous
 	}
+	var recorded *contract.CancellationRequest
 	// It is retried until the workflow ends, so there is no error to handle.
-	_ = workflow.ExecuteLocalActivity(local(ctx, "Record the cancellation", 0), acts.RecordCancellation, request.By).Get(ctx, nil)
+	_ = workflow.ExecuteLocalActivity(local(ctx, "Record the cancellation", untilDone), acts.RecordCancellation, request.By).Get(ctx, &recorded)
+	if recorded != nil {
+		o.record.CancellationRequest = recorded
+	}
 }
 
 func failureOf(err error) activities.Failure {

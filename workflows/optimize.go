@@ -29,6 +29,10 @@ func Optimize(ctx workflow.Context, order operations.Order) (Summary, error) {
 			err = do(acts.RewriteTables, fmt.Sprintf("Rewrite from table %d of %d", step.Cursor.Next+1, step.Cursor.Total))
 		}
 		if err == nil && step.Ended == nil {
+			// For all that the workflow knows from here on, a commit may have landed.
+			if step.Cursor.Stop != contract.DeferCancelled {
+				o.record.State = contract.StatePublishing
+			}
 			err = do(acts.PublishCommit, "Publish the staged tables as one commit")
 		}
 		return step.Ended, err

@@ -9,7 +9,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/cluster"
-	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
 func (a *app) cluster() *cobra.Command {
@@ -77,10 +76,7 @@ func (a *app) clusterRepair() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if c.Record == nil {
-			return fault.Conflict("a standalone root has no operation record to repair")
-		}
-		repaired, replaced, err := c.Record.Repair(ctx, time.Now())
+		repaired, replaced, err := c.Repair(ctx)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -17,6 +18,10 @@ import (
 
 // waitFlagNames are the flags that only a server can honour.
 var waitFlagNames = []string{"no-wait", "operation", "operation-id", "timeout"}
+
+// firstAnswerTime is the least time that the server gets for its first answer:
+// --timeout bounds the wait, and a short one must not keep the operation from being sent.
+const firstAnswerTime = 5 * time.Second
 
 // waiter is the flags and the steps that every served operation shares.
 type waiter struct {
@@ -41,10 +46,14 @@ type submit func(ctx context.Context, g *client.Graph, id string, options client
 
 // run submits or observes an operation, prints it, and fails unless it succeeded or need not be waited for.
 func (w *waiter) run(ctx context.Context, send submit) error {
-	if w.timeout.value != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, *w.timeout.value, errors.New("the wait timed out"))
-		defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	answered := func() {}
+	if timeout := w.timeout.value; timeout != nil {
+		deadline := time.Now().Add(*timeout)
+		timer := time.AfterFunc(max(*timeout, firstAnswerTime), func() { cancel(errors.New("the wait timed out")) })
+		defer timer.Stop()
+		answered = func() { timer.Reset(time.Until(deadline)) }
 	}
 	g, err := w.remote(ctx)
 	if err != nil && w.observe != "" {
@@ -55,6 +64,7 @@ func (w *waiter) run(ctx context.Context, send submit) error {
 
 	bar := w.progressBar()
 	options := client.WaitOptions{NoWait: w.noWait, OnUpdate: func(operation *contract.Operation) {
+		answered()
 		bar.show(string(operation.State), operation.Progress)
 	}}
 	var answer contract.OperationEnvelope

@@ -69,7 +69,7 @@ func (c *Cluster) Apply(ctx context.Context, actor string, request contract.Depl
 		return result, err
 	}
 	err = c.finish(ctx, d)
-	if err != nil && !errors.Is(err, errOvertaken) {
+	if err != nil && !errors.Is(err, errAbandoned) {
 		err = fault.Because(fault.Unknown("deployment %s is outstanding, and the next apply finishes it. It stopped because: %s", d.ID, fault.Public(err).Message), err)
 	}
 	return result, err
@@ -118,27 +118,51 @@ func (c *Cluster) FinishDeployment(ctx context.Context) error {
 	if err != nil {
 		return fault.Internal(err, "the outstanding deployment cannot be read")
 	}
-	if err := c.finish(ctx, d); !errors.Is(err, errOvertaken) {
+	if err := c.finish(ctx, d); !errors.Is(err, errAbandoned) {
 		return err
 	}
 	return nil
 }
 
-var errOvertaken = fault.Conflict("another deployment came first, so this one changed nothing; apply again")
+var (
+	errOvertaken = fault.Invalid("another deployment overtook it")
+	// errAbandoned is the cause of a deployment's end when its plan no longer fits the cluster.
+	errAbandoned = errors.New("the deployment is no longer outstanding")
+)
+
+// abandon ends a deployment that no repetition could finish, and that would
+// otherwise refuse every operation and every other deployment for good.
+func (c *Cluster) abandon(ctx context.Context, d *deployment, cause error) error {
+	refusal := fault.New(contract.CodeConflict, "deployment %s no longer fits the cluster, and may be applied in part; apply again. It stopped at: %s",
+		d.ID, fault.Public(cause).Message)
+	refusal.Disposition.Effects = contract.EffectsUnknown
+	return cmp.Or(c.end(ctx, d.ID, nil), fault.Because(refusal, errAbandoned))
+}
+
+// pending reports whether the state still lacks the deployment, and fails if it has moved on to another.
+func (d *deployment) pending(state *State) (bool, error) {
+	if state.Deployment != d.After && state.Deployment != d.ID {
+		return false, errOvertaken
+	}
+	return state.Deployment == d.After, nil
+}
+
+func (c *Cluster) pending(ctx context.Context, d *deployment) (bool, error) {
+	state, err := c.State(ctx)
+	if err != nil {
+		return false, err
+	}
+	return d.pending(state)
+}
 
 // finish is a deployment's steps. Each can be repeated, also by two processes at once.
 func (c *Cluster) finish(ctx context.Context, d *deployment) error {
-	state, err := c.State(ctx)
-	if err != nil {
-		return err
-	}
-	if state.Deployment == d.After {
+	pending, err := c.pending(ctx, d)
+	if pending {
 		err = c.install(ctx, d)
-	} else if state.Deployment != d.ID {
-		err = errOvertaken
 	}
-	if errors.Is(err, errOvertaken) {
-		return cmp.Or(c.end(ctx, d.ID, nil), err)
+	if fault.Is(err, contract.CodeBadRequest) {
+		return c.abandon(ctx, d, err)
 	} else if err != nil {
 		return err
 	}
@@ -162,15 +186,13 @@ func (c *Cluster) install(ctx context.Context, d *deployment) error {
 		}
 	}
 	for _, altered := range d.Alter {
-		if err := alterGraph(ctx, c.Lifetime(altered.Name, altered.Lifetime), about, altered.Schema); err != nil {
+		if err := alterGraph(ctx, c.Lifetime(altered.Name, altered.Lifetime), about, altered.Schema, func() (bool, error) { return c.pending(ctx, d) }); err != nil {
 			return err
 		}
 	}
 	return c.edit(ctx, func(state *State) (bool, error) {
-		if state.Deployment == d.ID {
-			return false, nil
-		} else if state.Deployment != d.After {
-			return false, errOvertaken
+		if pending, err := d.pending(state); !pending {
+			return false, err
 		}
 		state.Deployment, state.PolicyText = d.ID, d.Policy
 		for _, created := range d.Create {

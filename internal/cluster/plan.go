@@ -93,6 +93,9 @@ func (d *deployment) planAlteration(ctx context.Context, g *graph.Graph, change 
 		differences, err = diff(ctx, g, head, change.Schema)
 		return err
 	})
+	if fault.Is(err, contract.CodeBadRequest) {
+		return fault.Invalid("%s; nothing was changed", fault.Public(err).Message)
+	}
 	if len(differences) > 0 {
 		change.Lifetime = g.Lifetime
 		d.Alter = append(d.Alter, change)

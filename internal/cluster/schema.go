@@ -63,7 +63,7 @@ func diff(ctx context.Context, g *graph.Graph, head *graph.Commit, schema []grap
 }
 
 func refuse(g *graph.Graph, key, why string) error {
-	return fault.Invalid("graph %q, %s: %s; nothing was changed", g.Name, key, why)
+	return fault.Invalid("graph %q, %s: %s", g.Name, key, why)
 }
 
 // widen returns wanted with its properties in the table's order, if every row
@@ -138,13 +138,17 @@ func createGraph(ctx context.Context, g *graph.Graph, about graph.About, schema 
 	return g.Create(ctx, about, updates)
 }
 
-// alterGraph commits whatever g still lacks of a schema.
-func alterGraph(ctx context.Context, g *graph.Graph, about graph.About, schema []graph.Type) error {
+// alterGraph commits whatever g still lacks of a schema. wanted is asked after each
+// read of the head, so that a process which stalled never undoes a later deployment.
+func alterGraph(ctx context.Context, g *graph.Graph, about graph.About, schema []graph.Type, wanted func() (bool, error)) error {
 	ref, err := g.Ref(ctx)
 	if err != nil {
 		return err
 	}
 	_, err = g.Begin(ref).Commit(ctx, about, func(ctx context.Context, head *graph.Commit) ([]graph.Update, error) {
+		if still, err := wanted(); !still {
+			return nil, err
+		}
 		changes, err := diff(ctx, g, head, schema)
 		if err != nil {
 			return nil, err

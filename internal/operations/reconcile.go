@@ -75,7 +75,10 @@ func (s *Service) search(ctx context.Context, entry *record.Entry) (func(*record
 	g := s.Cluster.Lifetime(entry.Graph, entry.SchemaIdentityDomain)
 	ref, err := g.Ref(ctx)
 	if errors.Is(err, graph.ErrDeleted) {
-		return func(r *record.Record) { r.ForgetGraph(g.Lifetime) }, nil
+		// A graph that the cluster still has was damaged, and may be put back.
+		if state, err := s.Cluster.State(ctx); err == nil && state.Graphs[g.Name] != g.Lifetime {
+			return func(r *record.Record) { r.ForgetGraph(g.Lifetime) }, nil
+		}
 	}
 	if err != nil || ref.Head == entry.Claim.Parent {
 		return nil, err

@@ -103,10 +103,19 @@ func (r *Record) EndDeployment(id string) {
 }
 
 // Repair raises the mark past every id that could have been accepted by now,
-// so that none that the record has lost runs again, and frees the slot.
-func (r *Record) Repair(now time.Time) {
-	if r.Active != nil {
-		r.abandon(contract.StateInterrupted, "the record was repaired")
+// so that none that the record has lost runs again, and frees the slot. published
+// maps the nonces of open operations to their commits on main: a restored record
+// may be older than the graphs beside it.
+func (r *Record) Repair(now time.Time, published map[string]string) {
+	open := r.Open()
+	r.Active, r.Unresolved = nil, nil
+	for _, entry := range open {
+		if commit := published[entry.Nonce]; commit != "" {
+			r.succeed(new(*entry), commit)
+		} else {
+			r.Active = entry
+			r.abandon(contract.StateInterrupted, "the record was repaired")
+		}
 	}
 	r.raiseMark(ulid.Timestamp(now.Add(MaxSkew)))
 }

@@ -63,22 +63,23 @@ func (k *Keeper) read(ctx context.Context) (snapshot, error) {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, storage.ErrDamaged), err == nil && !read.record.wellFormed():
 		return snapshot{version: version}, fault.Because(
 			fault.Conflict("%s the operation record is missing or damaged; run `graphkeep cluster repair` on the root", contract.PrefixRecordInvalid),
-			unusableError{err})
+			UnusableError{err})
 	case err != nil:
 		return snapshot{}, fault.Because(fault.Unavailable("the operation record cannot be read"), err)
 	case read.record.Ledger != k.ledger:
 		return snapshot{version: version}, fault.Because(
 			fault.Conflict("%s the operation record at this root belongs to another cluster; restore this cluster's, or run `graphkeep cluster repair`", contract.PrefixRecordForeign),
-			unusableError{})
+			UnusableError{})
 	}
 	k.last.Store(&read)
 	return read, nil
 }
 
-// unusableError is the cause of refusing a record that Repair may replace.
-type unusableError struct{ cause error }
+// UnusableError is the cause of refusing a record that Repair may replace.
+type UnusableError struct{ cause error }
 
-func (e unusableError) Error() string { return fmt.Sprint("unusable record: ", e.cause) }
+// Error says what is wrong with the record.
+func (e UnusableError) Error() string { return fmt.Sprint("unusable record: ", e.cause) }
 
 func (r *Record) wellFormed() bool {
 	return r.Ledger != "" && !slices.Contains(r.Entries(), nil) &&
@@ -147,16 +148,16 @@ func (k *Keeper) Create(ctx context.Context) error {
 
 // Repair applies Record.Repair, to an empty record if the stored one is
 // missing, damaged or another cluster's, and reports whether it was.
-func (k *Keeper) Repair(ctx context.Context, now time.Time) (repaired *Record, replaced bool, err error) {
+func (k *Keeper) Repair(ctx context.Context, now time.Time, published map[string]string) (repaired *Record, replaced bool, err error) {
 	for {
 		read, err := k.read(ctx)
-		if _, unusable := errors.AsType[unusableError](err); unusable {
+		if _, unusable := errors.AsType[UnusableError](err); unusable {
 			read.record, replaced = &Record{Ledger: k.ledger}, true
 		} else if err != nil {
 			return nil, false, err
 		}
 		repaired = read.record.Clone()
-		repaired.Repair(now)
+		repaired.Repair(now, published)
 		if err := k.write(ctx, repaired, read.version); !errors.Is(err, storage.ErrRefused) {
 			return repaired, replaced, err
 		}
