@@ -129,6 +129,8 @@ func TestABadLineNamesItsPlaceAndCommitsNothing(t *testing.T) {
 		bad("l", "1.00000000000000000001"):              "expected a whole number",
 		bad("l", "1e999999999"):                         "expected a whole number",
 		bad("f", "1e39"):                                "fits in 32 bits",
+		bad("d", "NaN"):                                 "JSON has no bare NaN",
+		bad("d", "-Infinity"):                           "JSON has no bare NaN",
 		bad("b", "1"):                                   "true or false",
 		bad("day", `"01/02/2024"`):                      `a date such as "2024-12-31"`,
 		bad("day", `"2023-02-29"`):                      `a date such as`,
@@ -140,7 +142,7 @@ func TestABadLineNamesItsPlaceAndCommitsNothing(t *testing.T) {
 		bad("v", "[1,2,3]"):                             "expected 2 numbers, and found 3",
 		bad("tags", strings.Repeat("[", 20000)):         "not valid JSON",
 	} {
-		_, err := g.TryLoad(contract.LoadMerge, 0, item("good", 1), "", line)
+		_, err := g.TryLoad(contract.LoadMerge, 0, item("good", 1)+"\r", "\r", line)
 		require.True(t, fault.Is(err, contract.CodeBadRequest), "%.80s: %v", line, err)
 		require.ErrorContains(t, err, `"input" line 3: `)
 		require.ErrorContains(t, err, want)
@@ -193,7 +195,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	require.NoError(t, err)
 	for name, content := range map[string]string{
-		"bom": "\uFEFF" + clean, "utf16": utf16, "crlf": strings.ReplaceAll(clean, "\n", "\r\n"),
+		"bom": "\uFEFF" + clean, "utf16": utf16, "cr": strings.ReplaceAll(clean, "\n", "\r"), "crlf": strings.ReplaceAll(clean, "\n", "\r\n"),
 		"blank lines": "\n \n" + strings.ReplaceAll(clean, "\n", " \n\n"), "no last newline": strings.TrimSpace(clean),
 		"one.GZ": gzipped(clean), "joined.gz": gzipped(want[0]+"\n") + gzipped(want[1]),
 	} {

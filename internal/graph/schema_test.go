@@ -43,6 +43,7 @@ func TestABadSchemaSaysWhereAndWhy(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                       "the file is empty",
 		"nodes: [":                               "not valid YAML",
+		"nodes:\n\tA: {}":                        `near "nodes:\n\tA: {}"`,
 		"node: {}":                               `line 1, "node": unknown key; expected one of: nodes, edges`,
 		"nodes: {}\n---\nedges: {}":              "a second YAML document",
 		"nodes:\n  A:\n  A:":                     `line 3, "nodes.A": the key appears twice`,

@@ -43,7 +43,7 @@ func (s *scanner) each(text []byte, visit func(name []byte, value jsontext.Value
 	s.decoder.Reset(&s.source)
 	opening, err := s.decoder.ReadToken()
 	if err != nil {
-		return syntax(err)
+		return syntax(text, err)
 	}
 	object := opening.Kind() == '{'
 	for kind := s.decoder.PeekKind(); kind != '}' && kind != ']'; kind = s.decoder.PeekKind() {
@@ -64,7 +64,7 @@ func (s *scanner) each(text []byte, visit func(name []byte, value jsontext.Value
 		}
 	}
 	if _, err := s.decoder.ReadToken(); err != nil {
-		return syntax(err)
+		return syntax(text, err)
 	}
 	if len(bytes.TrimSpace(text[s.decoder.InputOffset():])) > 0 {
 		return errors.New("text follows the JSON object; put one object on each line, with no comma after it")
@@ -75,7 +75,7 @@ func (s *scanner) each(text []byte, visit func(name []byte, value jsontext.Value
 func (s *scanner) next(text []byte) (jsontext.Value, error) {
 	value, err := s.decoder.ReadValue()
 	if err != nil {
-		return nil, syntax(err)
+		return nil, syntax(text, err)
 	}
 	end := int(s.decoder.InputOffset())
 	return text[end-len(value) : end], nil
@@ -90,7 +90,7 @@ func unquote(quoted []byte) []byte {
 	return text
 }
 
-func syntax(err error) error {
+func syntax(text []byte, err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the line ends inside the JSON object; each object must be whole on one line")
 	}
@@ -104,6 +104,8 @@ func syntax(err error) error {
 	cause := problem.Err.Error()
 	if strings.Contains(cause, "UTF-8") {
 		cause += "; save the file as UTF-8"
+	} else if rest := bytes.TrimPrefix(text[min(int(problem.ByteOffset), len(text)):], []byte("-")); bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Inf")) {
+		cause = `JSON has no bare NaN or Infinity; write null for a missing value, or "NaN", "Infinity" or "-Infinity" in quotes`
 	}
 	if field := problem.JSONPointer.LastToken(); field != "" {
 		cause += fmt.Sprintf(" (near field %.80q)", field)

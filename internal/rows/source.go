@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -37,13 +38,10 @@ func NDJSON(r io.Reader, gzipped bool) iter.Seq2[[]byte, error] {
 			}
 			r = unzipped
 		}
-		source := &failStop{reader: textfile.NewReader(r)}
+		source := &lineSource{reader: textfile.NewReader(r)}
 		lines := bufio.NewScanner(source)
 		lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
-		lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-			// What precedes a failed read is not a last line, even if it looks whole.
-			return bufio.ScanLines(data, atEOF && !source.failed)
-		})
+		lines.Split(source.split)
 		for lines.Scan() {
 			if !yield(bytes.TrimSpace(lines.Bytes()), nil) {
 				return
@@ -55,15 +53,38 @@ func NDJSON(r io.Reader, gzipped bool) iter.Seq2[[]byte, error] {
 	}
 }
 
-type failStop struct {
+// lineSource splits its text at LF, CRLF and CR.
+type lineSource struct {
 	reader io.Reader
 	failed bool
+	// searched is how much of the pending line has no line end. A long line arrives
+	// in many reads, and must not be searched from its start after each.
+	searched int
+	afterCR  bool
 }
 
-func (f *failStop) Read(p []byte) (int, error) {
-	n, err := f.reader.Read(p)
-	f.failed = err != nil && err != io.EOF //nolint:errorlint // readers return it bare
+func (s *lineSource) Read(p []byte) (int, error) {
+	n, err := s.reader.Read(p)
+	s.failed = err != nil && !errors.Is(err, io.EOF)
 	return n, err
+}
+
+func (s *lineSource) split(data []byte, atEOF bool) (advance int, line []byte, _ error) {
+	start := 0
+	if s.afterCR && len(data) > 0 && data[0] == '\n' {
+		start = 1
+	}
+	from := max(s.searched, start)
+	if i := slices.IndexFunc(data[from:], func(b byte) bool { return b == '\n' || b == '\r' }); i >= 0 {
+		s.searched, s.afterCR = 0, data[from+i] == '\r'
+		return from + i + 1, data[start : from+i], nil
+	}
+	// What precedes a failed read is not a last line, even if it looks whole.
+	if s.searched = len(data); atEOF && !s.failed && len(data) > start {
+		s.searched = 0
+		return len(data), data[start:], nil
+	}
+	return 0, nil, nil
 }
 
 func readFailure(err error) error {

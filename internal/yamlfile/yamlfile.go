@@ -38,7 +38,7 @@ func Parse(text string) (Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return Node{}, fmt.Errorf("not valid YAML: %w", err)
+			return Node{}, syntaxError(text, err)
 		}
 		next := Node{budget: new(aliasBudget)}.at(document.Content[0], "", document.Content[0].Line)
 		if next.absent() {
@@ -53,6 +53,16 @@ func Parse(text string) (Node, error) {
 		return Node{}, errors.New("the file is empty")
 	}
 	return root, nil
+}
+
+// syntaxError quotes the lines at the fault, which shows a tab or a no-break space for what it is.
+func syntaxError(text string, err error) error {
+	lines := strings.Split(text, "\n")
+	if problem, ok := errors.AsType[*yaml.LoadError](err); ok && problem.Mark.Line > 0 && problem.Mark.Line <= len(lines) {
+		near := strings.Join(lines[max(problem.Mark.Line-2, 0):problem.Mark.Line], "\n")
+		return fmt.Errorf("line %d: not valid YAML: %s, near %.200q", problem.Mark.Line, problem.Message, near)
+	}
+	return fmt.Errorf("not valid YAML: %w", err)
 }
 
 func (n Node) at(node *yaml.Node, path string, line int) Node {
