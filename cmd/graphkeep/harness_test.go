@@ -180,7 +180,12 @@ type process struct {
 
 func start(t testing.TB, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, command: program(context.Background(), env, args...), exited: make(chan struct{}), changed: make(chan struct{})}
+	return launch(t, program(context.Background(), env, args...))
+}
+
+func launch(t testing.TB, command *exec.Cmd) *process {
+	t.Helper()
+	p := &process{t: t, command: command, exited: make(chan struct{}), changed: make(chan struct{})}
 	output, err := p.command.StderrPipe()
 	require.NoError(t, err)
 	p.command.Stdout = p.command.Stderr
@@ -198,7 +203,7 @@ func start(t testing.TB, env []string, args ...string) *process {
 	}()
 	t.Cleanup(func() {
 		if p.signal(syscall.SIGKILL); t.Failed() {
-			t.Logf("output of graphkeep %s:\n%s", args[0], p.output())
+			t.Logf("output of %q:\n%s", command.Args[1:], p.output())
 		}
 	})
 	return p

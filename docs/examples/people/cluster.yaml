@@ -1,0 +1,5 @@
+version: 1
+graphs:
+  people:
+    schema: schema.yaml
+policy: policy.cedar

@@ -1,0 +1,10 @@
+nodes:
+  Person:
+    properties:
+      name: string
+      born: date?
+edges:
+  Knows:
+    from: Person
+    to: Person
+    properties: {since: int}
