@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +23,8 @@ const (
 	bufferBytes = 32 << 20
 	// tableWorkers is how many tables of one commit are prepared at once.
 	tableWorkers = 8
+	// restagings is how often a commit is tried again after a cleanup took its files.
+	restagings = 3
 )
 
 // batch is the rows of one commit.
@@ -168,7 +171,23 @@ func (b *batch) commit(ctx context.Context) (*graph.Commit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.txn.Commit(ctx, graph.About{Actor: b.Actor, Kind: "load"}, each)
+	return restaging(func() (*graph.Commit, error) {
+		for _, p := range pending {
+			p.base = ""
+		}
+		return b.txn.Commit(ctx, graph.About{Actor: b.Actor, Kind: "load"}, each)
+	})
+}
+
+// restaging repeats a commit whose files a cleanup took. That cures the loss of
+// metadata and delete files, which each try writes anew, but not of a load's
+// rows, whose input is gone.
+func restaging(commit func() (*graph.Commit, error)) (*graph.Commit, error) {
+	for try := 0; ; try++ {
+		if landed, err := commit(); try == restagings || !errors.Is(err, graph.ErrCondemned) {
+			return landed, err
+		}
+	}
 }
 
 func (b *batch) overwrites(key string) bool {
@@ -180,6 +199,10 @@ func (p *pendingTable) refresh(ctx context.Context, g *graph.Graph, head *graph.
 	entry, err := declaredEntry(ctx, g, head, p.table.Key)
 	if err != nil || entry.Metadata == p.table.MetadataKey {
 		return err
+	}
+	// A table's columns only ever widen, but another table's may be anything.
+	if entry.UUID != p.table.UUID() {
+		return fault.Conflict("table %q was dropped and created again during the load", entry.Key)
 	}
 	current, err := tables.Open(ctx, g, entry)
 	if err == nil {

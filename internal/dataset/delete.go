@@ -19,7 +19,7 @@ func Delete(ctx context.Context, g *graph.Graph, actor string, request contract.
 		return result, err
 	}
 	finder := tables.NewFinder(slices.Clone(request.IDs))
-	commit, err := g.Begin(ref).Commit(ctx, graph.About{Actor: actor, Kind: "delete"}, func(ctx context.Context, head *graph.Commit) ([]graph.Update, error) {
+	build := func(ctx context.Context, head *graph.Commit) ([]graph.Update, error) {
 		t, err := openDeclared(ctx, g, head, request.Table)
 		if err != nil {
 			return nil, err
@@ -38,6 +38,9 @@ func Delete(ctx context.Context, g *graph.Graph, actor string, request contract.
 		}
 		update, err := t.Update(ctx, stage.Keys())
 		return []graph.Update{update}, err
+	}
+	commit, err := restaging(func() (*graph.Commit, error) {
+		return g.Begin(ref).Commit(ctx, graph.About{Actor: actor, Kind: "delete"}, build)
 	})
 	if commit != nil {
 		result.Commit = commit.ID
