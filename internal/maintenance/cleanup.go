@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -35,6 +36,10 @@ type Cleanup struct {
 	About graph.About
 	// Runs returns the recorded runs on the graph that have not ended.
 	Runs func(context.Context) ([]OpenRun, error)
+	// Earlier is the outcome that earlier attempts of the same operation noted. This one counts on from it.
+	Earlier contract.Outcome
+	// Note, if set, is given the result so far whenever something was removed.
+	Note func(context.Context, Result) error
 }
 
 // OpenRun is what cleanup must leave for a run that has not ended.
@@ -70,11 +75,14 @@ func (c *Cleanup) Run(ctx context.Context) (Result, error) {
 		return s.condemn(ctx, ref)
 	})
 	result := Result{Outcome: CleanupOutcome(!c.Confirm)}
+	if earlier := c.Earlier; c.Confirm && earlier.CommitsRemoved != nil {
+		result.Outcome = tally(result.Outcome, *earlier.CommitsRemoved, *earlier.FilesRemoved, *earlier.BytesRemoved)
+	}
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
 	}
-	result.Input, *result.Outcome.CommitsRemoved = s.input, s.dropped
-	err = s.remove(ctx, result.Outcome)
+	result.Input = s.input
+	err = s.remove(ctx, &result)
 	result.Timings.ComputeMS = new(milliseconds(time.Since(started)))
 	return result, err
 }
@@ -85,6 +93,14 @@ func CleanupOutcome(previewed bool) contract.Outcome {
 		Kind: contract.KindCleanup, Previewed: &previewed,
 		CommitsRemoved: new(uint64), FilesRemoved: new(uint64), BytesRemoved: new(uint64),
 	}
+}
+
+// tally returns a cleanup's outcome with more removed.
+func tally(outcome contract.Outcome, commits, files, bytes uint64) contract.Outcome {
+	outcome.CommitsRemoved = new(*outcome.CommitsRemoved + commits)
+	outcome.FilesRemoved = new(*outcome.FilesRemoved + files)
+	outcome.BytesRemoved = new(*outcome.BytesRemoved + bytes)
+	return outcome
 }
 
 // survey decides which commits stay and which files go. A retained commit that
@@ -196,11 +212,7 @@ func (s *sweep) condemn(ctx context.Context, ref graph.Ref) error {
 			return fault.Internal(err, "main cannot be written")
 		}
 		if err = s.spare(ctx, held); err == nil {
-			keys := make([]string, len(s.garbage))
-			for i, object := range s.garbage {
-				keys[i] = object.Key
-			}
-			s.lists, err = s.Graph.Condemn(ctx, held, s.floor, keys)
+			s.lists, err = s.Graph.Condemn(ctx, held, s.floor, keysOf(s.garbage))
 		}
 		if err != nil {
 			s.Graph.ReleaseGate(ctx, held)
@@ -213,28 +225,66 @@ func (s *sweep) condemn(ctx context.Context, ref graph.Ref) error {
 }
 
 // remove deletes the condemned files, or for a preview only counts them.
-func (s *sweep) remove(ctx context.Context, outcome contract.Outcome) error {
-	deleted := map[string]bool{}
-	for objects := range slices.Chunk(s.garbage, deleteChunk) {
-		keys, bytes := make([]string, len(objects)), int64(0)
-		for i, object := range objects {
-			keys[i], bytes, deleted[object.Key] = object.Key, bytes+object.Size, true
+func (s *sweep) remove(ctx context.Context, result *Result) error {
+	lasting, deleted := context.WithoutCancel(ctx), map[string]bool{}
+	count := func(commits uint64, objects []storage.Object) error {
+		var bytes uint64
+		for _, object := range objects {
+			bytes, deleted[object.Key] = bytes+uint64(object.Size), true
 		}
+		result.Outcome = tally(result.Outcome, commits, uint64(len(objects)), bytes)
+		if !s.Confirm || s.Note == nil || commits == 0 && len(objects) == 0 {
+			return nil
+		}
+		return s.Note(lasting, *result)
+	}
+	if err := count(s.dropped, nil); err != nil {
+		return err
+	}
+	for objects := range slices.Chunk(s.garbage, deleteChunk) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if s.Confirm {
-			if err := s.Graph.Store.Delete(context.WithoutCancel(ctx), keys); err != nil {
-				return fault.Internal(err, "files cannot be deleted")
-			}
+		gone, err := s.delete(lasting, objects)
+		if err := cmp.Or(err, count(0, gone)); err != nil {
+			return err
 		}
-		*outcome.FilesRemoved += uint64(len(keys))
-		*outcome.BytesRemoved += uint64(bytes)
 	}
 	for _, list := range s.lists {
 		if err := s.Graph.Retire(ctx, list, deleted); err != nil {
-			return fault.Internal(err, "files cannot be deleted")
+			return cmp.Or(context.Cause(ctx), fault.Internal(err, "files cannot be deleted"))
 		}
 	}
 	return nil
+}
+
+// delete returns the objects that are gone, also if it fails part of the way.
+func (s *sweep) delete(ctx context.Context, objects []storage.Object) ([]storage.Object, error) {
+	if !s.Confirm {
+		return objects, nil
+	}
+	err := s.Graph.Store.Delete(ctx, keysOf(objects))
+	if err == nil {
+		return objects, nil
+	}
+	var gone []storage.Object
+	for _, object := range objects {
+		file, err := s.Graph.Store.Open(ctx, object.Key)
+		if err == nil {
+			_ = file.Close() // nothing was written
+		} else if errors.Is(err, fs.ErrNotExist) {
+			gone = append(gone, object)
+		} else {
+			break
+		}
+	}
+	return gone, fault.Internal(err, "files cannot be deleted")
+}
+
+func keysOf(objects []storage.Object) []string {
+	keys := make([]string, len(objects))
+	for i, object := range objects {
+		keys[i] = object.Key
+	}
+	return keys
 }
