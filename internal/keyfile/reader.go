@@ -68,6 +68,15 @@ func Find(file io.ReaderAt, size int64, subject string, keys []string) ([]Match,
 	return matches, nil
 }
 
+// Check reads the whole file, and fails if any Find could.
+func Check(file io.ReaderAt, size int64, subject string) error {
+	blocks, err := readDirectory(file, size, subject)
+	for i := 0; err == nil && i < len(blocks); i++ {
+		_, err = readFrame(file, blocks[i].offset, blocks[i].length)
+	}
+	return err
+}
+
 func readDirectory(file io.ReaderAt, size int64, subject string) ([]blockRef, error) {
 	trailer := make([]byte, 4+len(magic))
 	end := size - int64(len(trailer))

@@ -26,7 +26,8 @@ var ErrCancelled = errors.New("the operation was cancelled")
 type Optimize struct {
 	Graph  *graph.Graph
 	Bounds Bounds
-	// Tables are visited in the order given. If it is nil, all are, in key order.
+	// Tables are visited in the order given, and their sidecars verified. If it
+	// is nil, all are visited, in key order.
 	Tables []string
 	// About goes into the run's commit. Its Nonce must be set, and unique to the run.
 	About graph.About
@@ -83,7 +84,7 @@ func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err
 		cursor.StartAt = o.order[0].Key
 	}
 	// Clean tables at the front need no step of their own, so a run with nothing to do has none.
-	for !cursor.Done() && o.Bounds.clean(o.order[cursor.Next]) {
+	for o.Tables == nil && !cursor.Done() && o.Bounds.clean(o.order[cursor.Next]) {
 		o.advance(&cursor)
 	}
 	return cursor, nil

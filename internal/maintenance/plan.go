@@ -25,6 +25,8 @@ type tablePlan struct {
 	// folded are the delete files to remove. What they take from kept fragments
 	// goes to one new file for each of their partitions.
 	folded []*tables.File
+	// lacking are the kept fragments that need each kind of sidecar.
+	lacking map[tables.SidecarKind][]*tables.File
 	measures
 }
 
@@ -44,9 +46,10 @@ func (b Bounds) dirty(entry graph.Entry) bool {
 // fragment that merging has filled. So runs converge.
 func isSmall(bytes, target int64) bool { return bytes < target/2 }
 
-// plan returns nil for a table that needs nothing.
-func (b Bounds) plan(ctx context.Context, g *graph.Graph, entry graph.Entry) (*tablePlan, error) {
-	if b.clean(entry) {
+// plan returns nil for a table that needs nothing. With verify it does not trust
+// the commit's counts, and reads the table's sidecars to find damaged ones.
+func (b Bounds) plan(ctx context.Context, g *graph.Graph, entry graph.Entry, verify bool) (*tablePlan, error) {
+	if !verify && b.clean(entry) {
 		return nil, nil
 	}
 	t, err := tables.Open(ctx, g, entry)
@@ -69,6 +72,14 @@ func (b Bounds) plan(ctx context.Context, g *graph.Graph, entry graph.Entry) (*t
 		p.pack(fragments, cmp.Or(t.TargetBytes(), b.TargetFileBytes), b.DeletedPercent)
 	}
 	p.fold(deletes)
+	p.lacking = map[tables.SidecarKind][]*tables.File{}
+	for _, kind := range []tables.SidecarKind{tables.KeyIndex, tables.Adjacency} {
+		for _, fragment := range p.kept {
+			if t.Lacks(kind, fragment) || verify && t.Keeps(kind) && !t.Intact(ctx, kind, fragment) {
+				p.lacking[kind] = append(p.lacking[kind], fragment)
+			}
+		}
+	}
 	p.measure()
 	if len(p.reasons()) == 0 {
 		return nil, nil
@@ -162,14 +173,9 @@ func (p *tablePlan) measure() {
 			p.indexRows += p.live(source)
 		}
 	}
-	for _, fragment := range p.lacking(tables.KeyIndex) {
+	for _, fragment := range p.lacking[tables.KeyIndex] {
 		p.indexRows += fragment.Rows
 	}
-}
-
-// lacking returns the kept fragments that need a kind of sidecar.
-func (p *tablePlan) lacking(kind tables.SidecarKind) []*tables.File {
-	return slices.DeleteFunc(slices.Clone(p.kept), func(f *tables.File) bool { return !p.table.Lacks(kind, f) })
 }
 
 // outputs counts the fragments that the bins will become.
@@ -198,7 +204,7 @@ func (p *tablePlan) reasons() string {
 	add(dropped, "drop %d deleted rows")
 	add(int64(len(p.folded)), "fold %d delete files")
 	add(p.indexRows, "index %d rows")
-	add(int64(len(p.lacking(tables.Adjacency))), "add %d kept fragments to the adjacency artifact")
+	add(int64(len(p.lacking[tables.Adjacency])), "add %d kept fragments to the adjacency artifact")
 	if p.contents.ManifestsNeedMerging() {
 		reasons = append(reasons, "merge small manifests")
 	}

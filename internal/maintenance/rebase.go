@@ -58,6 +58,17 @@ func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.En
 	if err != nil {
 		return graph.Update{}, err
 	}
+	before, err := t.LiveRows(ctx)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	after, err := next.LiveRows(ctx)
+	if err != nil {
+		return graph.Update{}, err
+	}
+	if err := checkRows(after, before); err != nil {
+		return graph.Update{}, err
+	}
 	return next.Update(ctx, slices.Concat(s.Files, stage.Keys()))
 }
 
@@ -115,16 +126,22 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 func carryDeletes(ctx context.Context, t *tables.Table, stage *tables.Stage, contents *tables.Contents, moved map[string]destination, change *tables.Change) error {
 	sources := slices.DeleteFunc(slices.Clone(contents.Fragments), func(f *tables.File) bool { return !change.Remove[f.Path] })
 	later := slices.DeleteFunc(tables.Covering(contents.Deletes, sources), func(f *tables.File) bool { return change.Remove[f.Path] })
+	fragments := map[tables.Partition][]*tables.File{}
+	for _, group := range byPartition(contents.Fragments) {
+		fragments[group[0].Partition] = group
+	}
 	for _, files := range byPartition(later) {
 		deletes, err := t.ReadDeletes(ctx, files)
 		if err != nil {
 			return err
 		}
-		if len(tables.Applied(deletes, sources)) == 0 {
+		local := fragments[files[0].Partition]
+		applied := tables.Applied(deletes, local)
+		if !slices.ContainsFunc(local, func(f *tables.File) bool { return change.Remove[f.Path] && applied[f.Path] != nil }) {
 			continue
 		}
 		carried := tables.Positions{}
-		for path, positions := range tables.Applied(deletes, contents.Fragments) {
+		for path, positions := range applied {
 			to, isSource := moved[path]
 			if !isSource {
 				carried[path] = positions

@@ -26,7 +26,7 @@ const (
 func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*tablePlan, error] {
 	return pipeline.Ahead(ctx, o.order[cursor.Next:], int(o.Bounds.PlanningConcurrency)+1,
 		func(ctx context.Context, entry graph.Entry) (*tablePlan, error) {
-			return o.Bounds.plan(ctx, o.Graph, entry)
+			return o.Bounds.plan(ctx, o.Graph, entry, o.Tables != nil)
 		})
 }
 
@@ -93,7 +93,8 @@ func (o *Optimize) admit(cursor *Cursor, plan *tablePlan, outcome *contract.Tabl
 		return false
 	}
 	if o.Bounds.overBudget(cursor.SourceBytes, plan.bytes) {
-		cursor.Stop = contract.DeferByteBudget
+		// As for each table after it, the outcome is the cursor's reason alone.
+		cursor.Stop, outcome.SourceBytes = contract.DeferByteBudget, 0
 		return false
 	}
 	cursor.SourceBytes += plan.bytes

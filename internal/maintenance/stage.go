@@ -93,7 +93,8 @@ func (s *stager) rewrite(ctx context.Context, bin []*tables.File) (err error) {
 	return nil
 }
 
-// checkRows compares a new file's footer with what the manifests and delete files say of its sources.
+// checkRows compares the rows of a new file, or of the table as it will be
+// published, with what the manifests and delete files say of the old.
 func checkRows(written, live int64) error {
 	if written != live {
 		return fault.New(contract.CodeInternal, "the rewrite holds %d rows and its sources hold %d live rows, so it was not published", written, live)
@@ -139,7 +140,7 @@ func (s *stager) derive(ctx context.Context, kind tables.SidecarKind, limit int6
 		return 0, nil
 	}
 	fragments := slices.Clone(s.written)
-	for _, fragment := range s.lacking(kind) {
+	for _, fragment := range s.lacking[kind] {
 		fragments = append(fragments, fragment.Data)
 	}
 	for _, fragment := range fragments {

@@ -27,7 +27,7 @@ func Status(ctx context.Context, g *graph.Graph, bounds Bounds, locations bool) 
 			}
 			if !table.NeedsOptimize {
 				// A table that cannot be planned needs a run too, which will say why.
-				plan, err := bounds.plan(ctx, g, entry)
+				plan, err := bounds.plan(ctx, g, entry, false)
 				table.NeedsOptimize = plan != nil || err != nil
 			}
 			return table, context.Cause(ctx)

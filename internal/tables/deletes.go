@@ -135,6 +135,19 @@ func (t *Table) Deleted(ctx context.Context, deletes, fragments []*File) (Positi
 	return Applied(read, fragments), err
 }
 
+// LiveRows counts the rows that no position delete takes.
+func (t *Table) LiveRows(ctx context.Context) (rows int64, err error) {
+	contents, err := t.Contents(ctx)
+	if err != nil {
+		return 0, err
+	}
+	deleted, err := t.Deleted(ctx, contents.Deletes, contents.Fragments)
+	for _, fragment := range contents.Fragments {
+		rows += fragment.Rows - deleted.Count(fragment.Path)
+	}
+	return rows, err
+}
+
 // WriteDeletes stages a position delete file for rows in the partition of like,
 // which is nil for an unpartitioned table. It returns no file for no rows.
 func (t *Table) WriteDeletes(ctx context.Context, stage *Stage, like *File, rows Positions) ([]iceberg.DataFile, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/keyfile"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // SidecarKind is a sort of file derived from one fragment of a declared table.
@@ -164,16 +165,30 @@ func (l limited) Write(p []byte) (int, error) {
 
 // consult looks sorted keys up in a fragment's sidecar. If that is missing or
 // damaged it returns false, and the caller scans the fragment.
-func (t *Table) consult(ctx context.Context, kind SidecarKind, fragment *File, keys []string) ([]keyfile.Match, bool) {
+func (t *Table) consult(ctx context.Context, kind SidecarKind, fragment *File, keys []string) (matches []keyfile.Match, ok bool) {
+	ok = t.readSidecar(ctx, kind, fragment, func(file storage.Reader) (err error) {
+		matches, err = keyfile.Find(file, file.Size(), kind.subject(fragment), keys)
+		return err
+	})
+	return matches, ok
+}
+
+// Intact reads a fragment's sidecar whole, and reports whether lookups can use it.
+func (t *Table) Intact(ctx context.Context, kind SidecarKind, fragment *File) bool {
+	return t.readSidecar(ctx, kind, fragment, func(file storage.Reader) error {
+		return keyfile.Check(file, file.Size(), kind.subject(fragment))
+	})
+}
+
+func (t *Table) readSidecar(ctx context.Context, kind SidecarKind, fragment *File, read func(storage.Reader) error) bool {
 	key := t.props[kind.property(fragment.Path)]
 	if key == "" {
-		return nil, false
+		return false
 	}
 	file, err := t.graph.Store.Open(ctx, key)
 	if err != nil {
-		return nil, false
+		return false
 	}
 	defer func() { _ = file.Close() }()
-	matches, err := keyfile.Find(file, file.Size(), kind.subject(fragment), keys)
-	return matches, err == nil
+	return read(file) == nil
 }
