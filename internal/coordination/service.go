@@ -1,0 +1,179 @@
+// Package coordination is the typed protocol's two authorities: a durable queue
+// of work items with fenced leases, and holds on development lanes with quotas.
+// Each method reads from the store, asks the rules, and writes, in one atomic call.
+package coordination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/coordination/seal"
+	"github.com/graphkeep/graphkeep/internal/coordination/store"
+	"github.com/graphkeep/graphkeep/internal/fault"
+)
+
+// Role names the root's stamp of its coordination database.
+const Role = "coordination database"
+
+const sweepInterval = time.Hour
+
+// Settings says where the state and its keys are. All may be empty.
+type Settings struct{ DatabaseURL, Keys, KeyFile string }
+
+// Options is what a Service works with.
+type Options struct {
+	Settings
+	Cluster *cluster.Cluster
+	// StateDir holds the database and the key file, unless the settings say otherwise. It defaults to one in the root.
+	StateDir string
+	Log      *slog.Logger
+	// Now replaces the database's clock, if it is set.
+	Now func() time.Time
+}
+
+// Service answers the methods. It is safe for concurrent use.
+type Service struct {
+	options Options
+	store   atomic.Pointer[store.Store]
+
+	// opening orders the opening of the store with Close.
+	opening  sync.Mutex
+	life     context.Context
+	end      context.CancelFunc
+	sweeping sync.WaitGroup
+}
+
+// Start opens the database if the root has one or the settings name one, so that a wrong
+// database or key is found now. Otherwise nothing is made until the first call.
+func Start(ctx context.Context, options Options) (*Service, error) {
+	s := &Service{options: options}
+	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	state, err := options.Cluster.State(ctx)
+	if err == nil && (state.Bindings[Role] != "" || options.DatabaseURL != "") {
+		_, err = s.open(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close waits for the calls that have started.
+func (s *Service) Close() error {
+	s.end()
+	s.opening.Lock()
+	defer s.opening.Unlock()
+	s.sweeping.Wait()
+	if opened := s.store.Swap(nil); opened != nil {
+		return opened.Close()
+	}
+	return nil
+}
+
+// Rotate seals a root's database under a new key, and returns the number of rows.
+func Rotate(ctx context.Context, options Options) (int, error) {
+	state, err := options.Cluster.State(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if state.Bindings[Role] == "" {
+		return 0, fault.Conflict("this root has no %s yet, so there is no key to rotate", Role)
+	}
+	where, err := options.forStore(ctx)
+	if err != nil {
+		return 0, err
+	}
+	rows, err := store.Rotate(ctx, where)
+	if err != nil {
+		return 0, fmt.Errorf("rotate the key of the %s: %w", Role, err)
+	}
+	return rows, nil
+}
+
+func (o Options) forStore(ctx context.Context) (store.Options, error) {
+	dir, needed := o.StateDir, false
+	if dir == "" {
+		dir = o.Cluster.Store.Location("state")
+	}
+	where := store.Options{Database: store.PostgreSQL(o.DatabaseURL), Ring: seal.File(o.KeyFile), Now: o.Now}
+	where.Admit = func(id string) error { return o.Cluster.Bind(ctx, Role, id, false) }
+	if o.DatabaseURL == "" {
+		where.Database, needed = store.SQLite(filepath.Join(dir, "coordination.db")), true
+	}
+	if o.Keys != "" {
+		where.Ring = seal.Setting{Name: "GRAPHKEEP_COORDINATION_KEY", Text: o.Keys}
+	} else if o.KeyFile == "" {
+		where.Ring, needed = seal.File(filepath.Join(dir, "coordination.key")), true
+	}
+	if needed && strings.Contains(dir, "://") {
+		return where, fault.Unavailable("on this root, work items and lanes need --state-dir, or GRAPHKEEP_COORDINATION_DATABASE_URL with GRAPHKEEP_COORDINATION_KEY")
+	}
+	return where, nil
+}
+
+func (s *Service) open(ctx context.Context) (*store.Store, error) {
+	if opened := s.store.Load(); opened != nil {
+		return opened, nil
+	}
+	s.opening.Lock()
+	defer s.opening.Unlock()
+	if s.life.Err() != nil {
+		return nil, store.ErrClosed
+	}
+	if opened := s.store.Load(); opened != nil {
+		return opened, nil
+	}
+	where, err := s.options.forStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := store.Open(ctx, where)
+	if err != nil {
+		return nil, fmt.Errorf("open the %s: %w", Role, err)
+	}
+	s.store.Store(opened)
+	s.sweeping.Go(func() { s.keepSwept(opened) })
+	return opened, nil
+}
+
+func (s *Service) keepSwept(opened *store.Store) {
+	for s.life.Err() == nil {
+		if err := s.sweep(s.life, opened); err != nil && s.life.Err() == nil {
+			s.options.Log.Warn("old coordination state was not deleted, and will be tried again", "error", err)
+		}
+		select {
+		case <-s.life.Done():
+		case <-time.After(sweepInterval):
+		}
+	}
+}
+
+// sweep deletes the rows of deleted graphs, and old replays.
+func (s *Service) sweep(ctx context.Context, opened *store.Store) error {
+	// In this order, a graph that has rows and is not in the state cannot be a new one.
+	graphs, err := opened.Graphs(ctx)
+	if err != nil {
+		return err
+	}
+	state, err := s.options.Cluster.State(ctx)
+	if err != nil {
+		return err
+	}
+	living := slices.Collect(maps.Values(state.Graphs))
+	for _, g := range graphs {
+		if g.Ledger == state.Ledger && !slices.Contains(living, g.Lifetime) {
+			err = errors.Join(err, opened.Drop(ctx, g))
+		}
+	}
+	return errors.Join(err, opened.ExpireReplays(ctx))
+}

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// session is one connection. Its first error sticks: from then on it reads
+// nothing and writes nothing, and whoever began the transaction ends it.
+type session struct {
+	conn       *sql.Conn
+	statements map[string]*sql.Stmt
+
+	ctx context.Context
+	err error
+	// writes counts the statements that may have changed something.
+	writes int
+}
+
+func (s *session) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// discard closes the connection, which ends its transaction without a commit.
+func (s *session) discard() {
+	for _, statement := range s.statements {
+		_ = statement.Close()
+	}
+	_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
+}
+
+// script runs statements that take no arguments.
+func (s *session) script(text string) {
+	if s.err == nil {
+		_, s.err = s.conn.ExecContext(s.ctx, text)
+	}
+}
+
+func (s *session) prepared(query string) *sql.Stmt {
+	if s.err == nil && s.statements[query] == nil {
+		var statement *sql.Stmt
+		if statement, s.err = s.conn.PrepareContext(s.ctx, query); s.err == nil {
+			s.statements[query] = statement
+		}
+	}
+	return s.statements[query]
+}
+
+// exec returns the number of rows changed.
+func (s *session) exec(query string, args ...any) (changed int64) {
+	s.writes++
+	if statement := s.prepared(query); s.err == nil {
+		var result sql.Result
+		if result, s.err = statement.ExecContext(s.ctx, args...); s.err == nil {
+			changed, s.err = result.RowsAffected()
+		}
+	}
+	return changed
+}
+
+// rows scans each row into the destinations and calls visit, which must not use the connection.
+func (s *session) rows(query string, args []any, visit func(), into ...any) {
+	statement := s.prepared(query)
+	if s.err != nil {
+		return
+	}
+	rows, err := statement.QueryContext(s.ctx, args...)
+	if s.fail(err); err != nil {
+		return
+	}
+	defer func() { s.fail(rows.Close()) }()
+	for s.err == nil && rows.Next() {
+		if s.err = rows.Scan(into...); s.err == nil {
+			visit()
+		}
+	}
+	s.fail(rows.Err())
+}
+
+// row reports whether the query found a row.
+func (s *session) row(query string, args []any, into ...any) (found bool) {
+	s.rows(query, args, func() { found = true }, into...)
+	return found
+}
+
+func (s *session) encode(value any) []byte {
+	data, err := json.Marshal(value)
+	s.fail(err)
+	return data
+}
+
+// decode drops the library's error, which could quote a private value.
+func (s *session) decode(data []byte, into any) {
+	if s.err == nil && json.Unmarshal(data, into) != nil {
+		s.fail(fault.Internal(storage.ErrDamaged, "a row of the coordination database cannot be read"))
+	}
+}
