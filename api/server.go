@@ -14,6 +14,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/config"
+	"github.com/graphkeep/graphkeep/internal/coordination"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/operations"
 )
@@ -30,11 +31,12 @@ const (
 
 // Options is what a front end serves.
 type Options struct {
-	Cluster    *cluster.Cluster
-	Operations *operations.Service
-	Tokens     *access.Tokens
-	Settings   *config.Settings
-	Log        *slog.Logger
+	Cluster      *cluster.Cluster
+	Operations   *operations.Service
+	Coordination *coordination.Service
+	Tokens       *access.Tokens
+	Settings     *config.Settings
+	Log          *slog.Logger
 }
 
 type server struct{ Options }
@@ -84,6 +86,9 @@ func (s *server) routes() http.Handler {
 	graph.POST("/export", s.onGraph(s.export))
 	graph.POST("/get", s.onGraph(s.get))
 	graph.POST("/neighbors", s.onGraph(s.neighbors))
+	for _, method := range contract.CoordinationMethods() {
+		graph.POST("/methods/"+method.Name, s.onGraph(s.coordinate(method)))
+	}
 	return router
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/coordination"
 )
 
 func (a *app) cluster() *cobra.Command {
@@ -96,7 +97,7 @@ func (a *app) clusterRepair() *cobra.Command {
 
 func (a *app) clusterRebind() *cobra.Command {
 	command := &cobra.Command{
-		Use: "rebind", Short: "Move a stopped root to another Temporal", Args: cobra.NoArgs,
+		Use: "rebind", Short: "Move a stopped root to another Temporal or coordination database", Args: cobra.NoArgs,
 		Long:    "Rebind removes the root's stamp. The next process to serve the root stamps it with the services that it uses.",
 		Example: "  graphkeep cluster rebind --target ./data",
 	}
@@ -105,6 +106,9 @@ func (a *app) clusterRebind() *cobra.Command {
 		c, err := t.openCluster(ctx)
 		if err == nil {
 			err = c.Bind(ctx, temporalRole, "", true)
+		}
+		if err == nil {
+			err = c.Bind(ctx, coordination.Role, "", true)
 		}
 		if err != nil {
 			return err

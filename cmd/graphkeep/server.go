@@ -12,6 +12,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/api"
 	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/coordination"
 	"github.com/graphkeep/graphkeep/internal/embedded"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/workers"
@@ -61,6 +62,11 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 	if err != nil {
 		return nil, err
 	}
+	coordinator, err := coordination.Start(ctx, a.coordinationOptions(c, options.embedded.StateDir))
+	if err != nil {
+		return nil, err
+	}
+	s.stops = append(s.stops, coordinator.Close)
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.bind)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --bind", err)
@@ -77,7 +83,7 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 			a.log.WarnContext(ctx, "operations will be refused", "error", err)
 		}
 	}
-	front := api.NewServer(api.Options{Cluster: c, Operations: service, Tokens: tokens, Settings: a.settings, Log: a.log})
+	front := api.NewServer(api.Options{Cluster: c, Operations: service, Coordination: coordinator, Tokens: tokens, Settings: a.settings, Log: a.log})
 	go func() { s.failed <- front.Serve(listener) }()
 	s.stops = append(s.stops, func() error { return s.drain(front, service) })
 

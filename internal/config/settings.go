@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/coordination/seal"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/textfile"
 )
@@ -27,6 +28,8 @@ type Settings struct {
 	Optimize     maintenance.Bounds
 	MaxGateHold  time.Duration
 	CleanupGrace time.Duration
+	// Coordination may hold secrets, which no message quotes.
+	Coordination struct{ DatabaseURL, Keys, KeyFile string }
 
 	Target      string
 	BearerToken string
@@ -43,6 +46,8 @@ const (
 	maxSourceBytesName = "OPTIMIZE_MAX_SOURCE_BYTES"
 	runSourceBytesName = "OPTIMIZE_RUN_SOURCE_BYTES"
 	tokensJSONName     = "SERVER_BEARER_TOKENS_JSON"
+	keyName            = "COORDINATION_KEY"
+	keyFileName        = "COORDINATION_KEY_FILE"
 	tokensFileName     = "SERVER_BEARER_TOKENS_FILE"
 )
 
@@ -67,6 +72,9 @@ func (s *Settings) table() []Setting {
 		{"OPTIMIZE_MAX_INDEX_ROWS", "", "defer a table with more rows to index", ceiling(&s.Optimize.MaxIndexRows)},
 		{runSourceBytesName, "", "the most bytes that one run rewrites", ceiling(&s.Optimize.RunSourceBytes)},
 		{"CLEANUP_GRACE_SECONDS", "86400", "how long cleanup spares a file that no commit reached", seconds(&s.CleanupGrace, 0)},
+		{"COORDINATION_DATABASE_URL", "", "keep work items and lanes in this PostgreSQL database, not in SQLite", text(&s.Coordination.DatabaseURL)},
+		{keyName, "", "the keys that encrypt lane placements: 64 hexadecimal digits each, newest first, with commas between", text(&s.Coordination.Keys)},
+		{keyFileName, "", "the file of those keys, if not coordination.key in the state directory", text(&s.Coordination.KeyFile)},
 		{tokensFileName, "", "a file with a JSON object of actor to token", text(&s.tokensFile)},
 		{tokensJSONName, "", "a JSON object of actor to token", text(&s.tokensJSON)},
 		{"TARGET", "", "the default of --target", text(&s.Target)},
@@ -77,6 +85,11 @@ func (s *Settings) table() []Setting {
 }
 
 func (s *Settings) validate() error {
+	if keys := s.Coordination.Keys; keys != "" && s.Coordination.KeyFile != "" {
+		return fmt.Errorf("set only one of %s and %s", spell(keyName), spell(keyFileName))
+	} else if _, err := seal.Parse(keys); keys != "" && err != nil {
+		return fmt.Errorf("%s: %w", spell(keyName), err)
+	}
 	if s.Optimize.GateHold > s.MaxGateHold {
 		return fmt.Errorf("%s is %.0f, above %s, which is %.0f", spell(gateHoldName), s.Optimize.GateHold.Seconds(), spell(maxGateHoldName), s.MaxGateHold.Seconds())
 	}

@@ -4,11 +4,13 @@
 package coordination
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,7 +27,11 @@ import (
 // Role names the root's stamp of its coordination database.
 const Role = "coordination database"
 
-const sweepInterval = time.Hour
+const (
+	databaseFile  = "coordination.db"
+	keyFile       = "coordination.key"
+	sweepInterval = time.Hour
+)
 
 // Settings says where the state and its keys are. All may be empty.
 type Settings struct{ DatabaseURL, Keys, KeyFile string }
@@ -59,7 +65,8 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	s := &Service{options: options}
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	state, err := options.Cluster.State(ctx)
-	if err == nil && (state.Bindings[Role] != "" || options.DatabaseURL != "") {
+	_, missing := os.Stat(options.stateFile(databaseFile))
+	if err == nil && (state.Bindings[Role] != "" || options.DatabaseURL != "" || missing == nil) {
 		_, err = s.open(ctx)
 	}
 	if err != nil {
@@ -100,23 +107,27 @@ func Rotate(ctx context.Context, options Options) (int, error) {
 	return rows, nil
 }
 
-func (o Options) forStore(ctx context.Context) (store.Options, error) {
-	dir, needed := o.StateDir, false
-	if dir == "" {
-		dir = o.Cluster.Store.Location("state")
+// stateFile returns "" if there is no state directory: none was named, and the root is not local.
+func (o Options) stateFile(name string) string {
+	dir := cmp.Or(o.StateDir, o.Cluster.Store.Location("state"))
+	if strings.Contains(dir, "://") {
+		return ""
 	}
-	where := store.Options{Database: store.PostgreSQL(o.DatabaseURL), Ring: seal.File(o.KeyFile), Now: o.Now}
+	return filepath.Join(dir, name)
+}
+
+func (o Options) forStore(ctx context.Context) (store.Options, error) {
+	keys := cmp.Or(o.KeyFile, o.stateFile(keyFile))
+	if o.DatabaseURL == "" && o.stateFile(databaseFile) == "" || o.Keys == "" && keys == "" {
+		return store.Options{}, fault.Unavailable("on this root, work items and lanes need --state-dir, or GRAPHKEEP_COORDINATION_DATABASE_URL with GRAPHKEEP_COORDINATION_KEY")
+	}
+	where := store.Options{Database: store.SQLite(o.stateFile(databaseFile)), Ring: seal.File(keys), Now: o.Now}
 	where.Admit = func(id string) error { return o.Cluster.Bind(ctx, Role, id, false) }
-	if o.DatabaseURL == "" {
-		where.Database, needed = store.SQLite(filepath.Join(dir, "coordination.db")), true
+	if o.DatabaseURL != "" {
+		where.Database = store.PostgreSQL(o.DatabaseURL)
 	}
 	if o.Keys != "" {
 		where.Ring = seal.Setting{Name: "GRAPHKEEP_COORDINATION_KEY", Text: o.Keys}
-	} else if o.KeyFile == "" {
-		where.Ring, needed = seal.File(filepath.Join(dir, "coordination.key")), true
-	}
-	if needed && strings.Contains(dir, "://") {
-		return where, fault.Unavailable("on this root, work items and lanes need --state-dir, or GRAPHKEEP_COORDINATION_DATABASE_URL with GRAPHKEEP_COORDINATION_KEY")
 	}
 	return where, nil
 }
