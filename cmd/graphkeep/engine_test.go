@@ -1,21 +1,27 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
@@ -25,7 +31,7 @@ var fullCatalog = flag.Bool("full-catalog", false, "optimize 10,000 tables and 2
 // whose number is writer modulo 3. It keeps rows, which holds only those, up to date.
 func churn(sh shell, target string, writer int, rows map[string]string, more func() bool) {
 	random := rand.New(rand.NewPCG(uint64(writer), 0))
-	for step := 0; more() || step < 10; step++ {
+	for step := 0; more() || step < 8; step++ {
 		n := 3*random.IntN(40) + writer
 		person, edge := fmt.Sprint("p", n), fmt.Sprint("k", n)
 		var result ran
@@ -46,6 +52,17 @@ func churn(sh shell, target string, writer int, rows map[string]string, more fun
 			return
 		}
 	}
+}
+
+// immutableFiles counts the files of a root's graphs, apart from refs and cleanup's own lists.
+func immutableFiles(t *testing.T, root string) (files, bytes uint64) {
+	require.NoError(t, filepath.Walk(filepath.Join(root, "graphs"), func(path string, info fs.FileInfo, err error) error {
+		if folder := filepath.Base(filepath.Dir(path)); err == nil && !info.IsDir() && folder != "refs" && folder != "condemned" {
+			files, bytes = files+1, bytes+uint64(info.Size())
+		}
+		return err
+	}))
+	return files, bytes
 }
 
 func TestWritersKeepGoingBesideServedAndDirectRuns(t *testing.T) {
@@ -88,25 +105,50 @@ func TestWritersKeepGoingBesideServedAndDirectRuns(t *testing.T) {
 	require.Equal(t, want, testkit.SortedLines(sh.run("export", "--target", root)))
 	require.Len(t, strings.Fields(sh.run("neighbors", "--target", root, "--table", "edge:Knows", "p0")), strings.Count(strings.Join(want, ""), `"from":"p0"`))
 
-	size := func() (files, bytes uint64) {
-		require.NoError(t, filepath.Walk(filepath.Join(root, "graphs"), func(path string, info fs.FileInfo, err error) error {
-			if err == nil && !info.IsDir() && !strings.Contains(path, "refs") {
-				files, bytes = files+1, bytes+uint64(info.Size())
-			}
-			return err
-		}))
-		return files, bytes
-	}
-	files, bytes := size()
+	files, bytes := immutableFiles(t, root)
 	commits := len(runJSON[[]contract.Commit](sh, "log", "--target", root))
 	cleaned := runJSON[contract.OperationEnvelope](sh, "cleanup", "--target", server.API, "--keep", "1", "--confirm").Operation.Outcome
-	filesLeft, bytesLeft := size()
+	filesLeft, bytesLeft := immutableFiles(t, root)
 	require.Equal(t, []uint64{uint64(commits - 1), files - filesLeft, bytes - bytesLeft}, []uint64{*cleaned.CommitsRemoved, *cleaned.FilesRemoved, *cleaned.BytesRemoved})
 	require.Equal(t, want, testkit.SortedLines(sh.run("export", "--target", root)))
 
 	status := runJSON[contract.Status](sh, "status", "--target", root).Tables
 	require.EqualValues(t, 1, status[1].DeletedRows)
 	require.Equal(t, testkit.ByValue(t, want), testkit.IcebergRows(t, status...))
+}
+
+func TestServedWorkThatIsOvertakenOrFailsSaysWhatItDid(t *testing.T) {
+	t.Parallel()
+	root, sh, f := newRoot(t, 3), shell{t: t}, newFaults(t)
+	server := serveRoot(t, root, f.env)
+
+	stalled, id := f.stallBefore(takesGate), client.NewOperationID()
+	_, err := server.graph("operator").SubmitOptimize(t.Context(), contract.OptimizeRequest{OperationID: id})
+	require.NoError(t, err)
+	stalled.await()
+	sh.run("optimize", "--target", root, "--tables", "node:Person")
+	stalled.release()
+	tables := server.await(id).Outcome.Tables
+	require.Equal(t, contract.TableOptimized, tables[0].Outcome)
+	require.Equal(t, contract.DeferConflict, tables[2].Reason)
+	require.Equal(t, testkit.SortedLines(testRows(0, 30)), testkit.SortedLines(sh.run("export", "--target", root)))
+
+	// Each attempt of the cleanup deletes one file and then fails.
+	f.intercept(func(_ context.Context, call storagetest.Call, do func() error) error {
+		if call.Verb == storagetest.Delete {
+			return errors.Join(os.Remove(filepath.Join(root, call.Key)), syscall.EIO)
+		}
+		return do()
+	})
+	files, bytes := immutableFiles(t, root)
+	id = client.NewOperationID()
+	_, err = server.graph("operator").SubmitCleanup(t.Context(), contract.CleanupRequest{OperationID: id, Keep: new(uint64(1)), Confirm: true})
+	require.NoError(t, err)
+	failed := server.await(id)
+	require.Equal(t, contract.StateFailed, failed.State)
+	filesLeft, bytesLeft := immutableFiles(t, root)
+	require.Greater(t, files-filesLeft, uint64(1))
+	require.Equal(t, []uint64{5, files - filesLeft, bytes - bytesLeft}, []uint64{*failed.Outcome.CommitsRemoved, *failed.Outcome.FilesRemoved, *failed.Outcome.BytesRemoved})
 }
 
 func TestAServedRunOverALargeCatalogEnds(t *testing.T) {

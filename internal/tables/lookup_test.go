@@ -119,7 +119,9 @@ func TestBoundsOnIDsHideNoRow(t *testing.T) {
 func TestBoundsCoverEveryRowGroup(t *testing.T) {
 	t.Parallel()
 	g := testkit.NewGraph(t, "nodes:\n  Doc: {properties: {text: string}}")
-	line := func(id, text string) string { return fmt.Sprintf(`{"type":"Doc","id":%q,"data":{"text":%q}}`, id, text) }
+	line := func(id, text string) string {
+		return fmt.Sprintf(`{"type":"Doc","id":%q,"data":{"text":%q}}`, id, text)
+	}
 	ids, lines := []string{strings.Repeat("a", 1020), strings.Repeat("z", 1020), "b", "y"}, []string{}
 	for i := range 70 {
 		lines = append(lines, line(fmt.Sprint("m", i), strings.Repeat("x", 512<<10)))
