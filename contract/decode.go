@@ -90,3 +90,11 @@ func unwritable(at jsontext.Pointer, rule string) error {
 
 // Types lists every declared type, by name.
 func Types() []reflect.Type { return slices.Clone(declared) }
+
+// New returns a pointer to a zero value of the declared type that has a name.
+func New(name string) (any, bool) {
+	if i := slices.IndexFunc(declared, func(t reflect.Type) bool { return t.Name() == name }); i >= 0 {
+		return reflect.New(declared[i]).Interface(), true
+	}
+	return nil, false
+}

@@ -8,3 +8,4 @@
 package contract
 
 //go:generate go run ./internal/cmd/index
+//go:generate go run ./internal/cmd/contractgen -root .. generate

@@ -56,6 +56,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[Health](),
 	reflect.TypeFor[KnowledgeBatch](),
 	reflect.TypeFor[KnowledgeField](),
+	reflect.TypeFor[LoadQuery](),
 	reflect.TypeFor[LoadResult](),
 	reflect.TypeFor[MutationBatch](),
 	reflect.TypeFor[MutationOperation](),

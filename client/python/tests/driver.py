@@ -1,0 +1,34 @@
+"""Lets the Go tests use the installed client: one JSON command and answer a line."""
+
+import base64
+import json
+import sys
+
+import graphkeep
+
+
+def run(command):
+    body = base64.b64decode(command["body"])
+    value = graphkeep.decode(command["type"], body) if command["type"] else None
+    if not command["call"]:
+        return graphkeep.encode(command["type"], value).decode()
+    graph = graphkeep.Client(command["url"], command["token"]).graph("g")
+    if command["call"] == "load":
+        return json.dumps(graph.load(body, {"batch_rows": 2}))
+    if command["call"] == "export":
+        return b"".join(graph.export(value)).decode()
+    if command["call"] == "trace":
+        return json.dumps(graph.get_trace_outcome(value))
+    return json.dumps(graph.optimize(value))
+
+
+for line in sys.stdin.buffer:
+    try:
+        answer = {"result": run(json.loads(line))}
+    except graphkeep.ViolationError as error:
+        answer = {"error": "ViolationError", "detail": error.path}
+    except graphkeep.RefusedError as error:
+        answer = {"error": "RefusedError", "detail": error.error["code"]}
+    except (graphkeep.NoAnswerError, graphkeep.UndecidedError) as error:
+        answer = {"error": type(error).__name__}
+    print(json.dumps(answer))

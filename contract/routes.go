@@ -1,0 +1,108 @@
+package contract
+
+import (
+	"reflect"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The media types of bodies.
+const (
+	MediaJSON   = "application/json"
+	MediaNDJSON = "application/x-ndjson"
+	MediaForm   = "multipart/form-data"
+)
+
+// Route is one HTTP route of a server. The OpenAPI document and the methods of
+// the Python and TypeScript clients are generated from Routes.
+type Route struct {
+	Name, Verb, Path, Summary string
+	// Action is what the policy must permit. Without one, any token will do.
+	Action string
+	// Open says that no token is needed.
+	Open bool
+	// Accepts says that the answer is 202 while an operation is in progress.
+	Accepts bool
+	// Query is a struct of the query's parameters, if there are any.
+	Query           reflect.Type
+	Request, Result Body
+}
+
+// Body is what a request or an answer carries. The zero value is nothing.
+type Body struct {
+	Media string
+	// Type is set for JSON.
+	Type reflect.Type
+	// MaxBytes is the limit on a JSON request.
+	MaxBytes int
+}
+
+func takes[T any](maxBytes int) Body { return Body{MediaJSON, reflect.TypeFor[T](), maxBytes} }
+
+func gives[T any]() Body { return takes[T](0) }
+
+// LoadQuery is the query of a load.
+type LoadQuery struct {
+	// Mode is merge by default.
+	Mode LoadMode `json:"mode,omitzero"`
+	// BatchRows, if not 0, is the number of rows in each commit.
+	BatchRows uint64 `json:"batch_rows,omitzero"`
+	// Table says that the input is Parquet, and holds rows of this table.
+	Table string `json:"table,omitzero"`
+}
+
+// Routes lists every route, with one for each of Methods. The metrics and the
+// Iceberg catalog follow specifications of their own, and are not among them.
+func Routes() []Route {
+	const graph, limit = "/graphs/{graph}", MaxRequestBytes
+	envelope, loadQuery := gives[OperationEnvelope](), reflect.TypeFor[LoadQuery]()
+	routes := []Route{
+		{Name: "Health", Verb: "GET", Path: "/healthz", Open: true, Result: gives[Health](),
+			Summary: "Say whether the process is alive."},
+		{Name: "Ready", Verb: "GET", Path: "/readyz", Open: true, Result: gives[Health](),
+			Summary: "Say whether the server can do its work."},
+		{Name: "Openapi", Verb: "GET", Path: "/openapi.json", Open: true, Result: gives[jsontext.Value](),
+			Summary: "Read the OpenAPI document."},
+		{Name: "Graphs", Verb: "GET", Path: "/graphs", Result: gives[GraphList](),
+			Summary: "List the graphs on which the caller holds any action."},
+		{Name: "Apply", Verb: "POST", Path: "/cluster/deployments", Action: "config_manage", Request: takes[DeploymentRequest](MaxDocumentBytes), Result: gives[DeploymentResult](),
+			Summary: "Make the cluster what the request declares."},
+
+		{Name: "SubmitOptimize", Verb: "POST", Path: graph + "/operations/optimize", Action: "maintain", Request: takes[OptimizeRequest](limit), Result: envelope, Accepts: true,
+			Summary: "Submit an optimize under an id that the caller chose."},
+		{Name: "SubmitCleanup", Verb: "POST", Path: graph + "/operations/cleanup", Action: "reclaim", Request: takes[CleanupRequest](limit), Result: envelope, Accepts: true,
+			Summary: "Submit a cleanup under an id that the caller chose."},
+		{Name: "Operations", Verb: "GET", Path: graph + "/operations", Action: kindAction, Result: gives[OperationList](),
+			Summary: "List the retained operations, newest first."},
+		{Name: "Lookup", Verb: "GET", Path: graph + "/operations/{id}", Action: kindAction, Result: envelope,
+			Summary: "Read an operation's record."},
+		{Name: "Cancel", Verb: "POST", Path: graph + "/operations/{id}/cancel", Action: kindAction, Result: envelope, Accepts: true,
+			Summary: "Ask an operation to stop at its next safe boundary."},
+		{Name: "DryRun", Verb: "POST", Path: graph + "/optimize/dry-run", Action: "maintain", Request: takes[DryRunRequest](limit), Result: gives[DryRun](),
+			Summary: "Report what an optimize would do."},
+
+		{Name: "Status", Verb: "GET", Path: graph + "/status", Action: "read", Result: gives[Status](),
+			Summary: "Describe the graph's tables."},
+		{Name: "Log", Verb: "GET", Path: graph + "/commits", Action: "read", Result: gives[CommitList](),
+			Summary: "List the retained commits, newest first."},
+		{Name: "LoadFiles", Verb: "POST", Path: graph + "/load", Action: "change", Query: loadQuery, Request: Body{Media: MediaForm}, Result: gives[LoadResult](),
+			Summary: "Load each part of a form as a file."},
+		{Name: "Load", Verb: "POST", Path: graph + "/load/ndjson", Action: "change", Query: loadQuery, Request: Body{Media: MediaNDJSON}, Result: gives[LoadResult](),
+			Summary: "Load rows, one on each line."},
+		{Name: "Delete", Verb: "POST", Path: graph + "/delete", Action: "change", Request: takes[DeleteRequest](limit), Result: gives[DeleteResult](),
+			Summary: "Remove rows by id in one commit."},
+		{Name: "Export", Verb: "POST", Path: graph + "/export", Action: "export", Request: takes[ExportRequest](limit), Result: Body{Media: MediaNDJSON},
+			Summary: "Stream the rows of one commit as load lines."},
+		{Name: "Get", Verb: "POST", Path: graph + "/get", Action: "read", Request: takes[GetRequest](limit), Result: gives[jsontext.Value](),
+			Summary: "Read one row as a load line."},
+		{Name: "Neighbors", Verb: "POST", Path: graph + "/neighbors", Action: "read", Request: takes[NeighborsRequest](limit), Result: gives[Neighbors](),
+			Summary: "List the far end of each of a node's edges."},
+	}
+	for _, m := range Methods() {
+		routes = append(routes, Route{
+			Name: m.Name, Verb: "POST", Path: graph + "/methods/" + m.Name, Summary: m.Summary, Action: m.Action,
+			Request: Body{MediaJSON, m.Request, MaxMethodBytes}, Result: Body{Media: MediaJSON, Type: m.Result},
+		})
+	}
+	return routes
+}
