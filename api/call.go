@@ -26,8 +26,8 @@ import (
 const maxBodyBytes = contract.MaxRequestBytes
 
 const (
-	jsonType   = "application/json"
-	ndjsonType = "application/x-ndjson"
+	jsonType   = contract.MediaJSON
+	ndjsonType = contract.MediaNDJSON
 )
 
 // call is one request, with what is known of it so far.

@@ -10,7 +10,7 @@ import (
 )
 
 // maxDeploymentBytes bounds a deployment, which holds every schema of a cluster.
-const maxDeploymentBytes = 32 << 20
+const maxDeploymentBytes = contract.MaxDocumentBytes
 
 func (s *server) listGraphs(c *call) error {
 	var list contract.GraphList

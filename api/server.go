@@ -55,6 +55,7 @@ func NewServer(options Options) *http.Server {
 
 func init() { gin.SetMode(gin.ReleaseMode) }
 
+// routes serves what contract.Routes declares.
 func (s *server) routes() http.Handler {
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true
@@ -68,6 +69,7 @@ func (s *server) routes() http.Handler {
 
 	router.GET("/healthz", s.open(func(c *call) error { return c.answer(http.StatusOK, contract.Health{Status: "ok"}) }))
 	router.GET("/readyz", s.open(s.ready))
+	router.GET("/openapi.json", s.open(serveOpenAPI))
 	router.GET("/graphs", s.authenticated(s.listGraphs))
 	router.POST("/cluster/deployments", s.authenticated(s.deploy))
 
@@ -89,6 +91,9 @@ func (s *server) routes() http.Handler {
 	for _, method := range contract.CoordinationMethods() {
 		graph.POST("/methods/"+method.Name, s.onGraph(s.coordinate(method)))
 	}
+	graph.POST("/methods/GetOperationResult", s.onGraph(finishedAs(s, operations.Finished.Result)))
+	graph.POST("/methods/GetAnalyticsJob", s.onGraph(finishedAs(s, operations.Finished.Job)))
+	graph.POST("/methods/GetTraceOutcome", s.onGraph(finishedAs(s, operations.Finished.Trace)))
 	return router
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 )
 
-const jsonType = "application/json"
+const jsonType = contract.MediaJSON
 
 // Client talks to one server. It is safe for concurrent use.
 type Client struct {
