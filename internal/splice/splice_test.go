@@ -195,7 +195,11 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 		require.True(t, spell(want.RecordBatch()) == spell(got.RecordBatch()), "the rows differ")
 
 		for column := range wantFile.MetaData().Schema.NumColumns() {
-			require.Equal(t, statistics(t, wantFile, column), statistics(t, gotFile, column), "column %d", column)
+			want := statistics(t, wantFile, column)
+			if want.nulls == want.values {
+				want.bounds = "" // arrow-go gives a boolean column of nulls the bounds true to false
+			}
+			require.Equal(t, want, statistics(t, gotFile, column), "column %d", column)
 		}
 		row := random.Int64N(gotFile.NumRows())
 		_, seeking := open(t, joined, 1)
@@ -205,16 +209,21 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 	})
 }
 
-func statistics(t require.TestingT, stored *file.Reader, column int) string {
+type chunkStatistics struct {
+	values, nulls int64
+	bounds        string
+}
+
+func statistics(t require.TestingT, stored *file.Reader, column int) chunkStatistics {
 	chunk, err := stored.MetaData().RowGroup(0).ColumnChunk(column)
 	require.NoError(t, err)
 	stats, err := chunk.Statistics()
 	require.NoError(t, err)
 	require.NotNil(t, stats)
 	if !stats.HasMinMax() {
-		return fmt.Sprint(chunk.NumValues(), stats.NullCount())
+		return chunkStatistics{values: chunk.NumValues(), nulls: stats.NullCount()}
 	}
-	return fmt.Sprint(chunk.NumValues(), stats.NullCount(), stats.EncodeMin(), stats.EncodeMax())
+	return chunkStatistics{chunk.NumValues(), stats.NullCount(), fmt.Sprint(stats.EncodeMin(), stats.EncodeMax())}
 }
 
 func TestPyarrowAndDuckDBReadASplicedFile(t *testing.T) {

@@ -2,15 +2,21 @@ package tables
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
+
+	"github.com/graphkeep/graphkeep/internal/splice"
 )
 
 // Rewrite stages one fragment that holds, in order, the rows of sources that
 // are not in dropped. The sources share a partition.
 func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (iceberg.DataFile, error) {
+	if file, err := t.splice(ctx, stage, sources, dropped); !errors.Is(err, splice.ErrUnsuited) {
+		return file, err
+	}
 	w, err := t.NewWriter(ctx, stage, sources[0])
 	if err != nil {
 		return nil, err

@@ -3,16 +3,19 @@ package tables
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/splice"
 )
 
 // A row group is held in memory until it is complete, so its size bounds a
@@ -40,10 +43,66 @@ func arrowSchema(schema *iceberg.Schema) (*arrow.Schema, error) {
 	return converted, nil
 }
 
-// Writer writes one Parquet file of a table.
-type Writer struct {
+// output is a Parquet file being staged, and what its manifest entry will say.
+type output struct {
 	describe table.DataFileArgs
 	sink     *sink
+}
+
+func (t *Table) fragmentArgs() table.DataFileArgs {
+	return table.DataFileArgs{Schema: t.schema, Content: iceberg.EntryContentData, Properties: t.props}
+}
+
+// newOutput starts a file in the partition of like, which is nil for an unpartitioned table.
+func (t *Table) newOutput(ctx context.Context, stage *Stage, like *File, describe table.DataFileArgs, suffix string) (_ *output, err error) {
+	o, key := &output{describe: describe}, newKey(t.uuid, "data", suffix)
+	o.describe.Format, o.describe.FilePath, o.describe.Spec = iceberg.ParquetFile, t.graph.Store.Location(key), *iceberg.UnpartitionedSpec
+	if like != nil {
+		spec := t.Metadata.PartitionSpecByID(like.Partition.Spec)
+		if spec == nil {
+			return nil, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, like.Partition.Spec))
+		}
+		o.describe.Spec, o.describe.PartitionValues = *spec, like.Data.Partition()
+	}
+	o.sink, err = stage.create(ctx, key)
+	return o, err
+}
+
+// encode runs a call of a Parquet writer, which may report a failure by
+// panicking, and tells a failure of storage from rows that cannot be encoded.
+func (o *output) encode(call func() error) (err error) {
+	defer func() {
+		if o.sink.err != nil {
+			err = o.sink.err
+		} else if err != nil {
+			err = fault.Internal(err, "the rows cannot be encoded as Parquet")
+		}
+	}()
+	defer guard(&err)
+	return call()
+}
+
+// complete closes the file, which has that footer, and describes it for a manifest.
+func (o *output) complete(footer func() (*metadata.FileMetaData, error)) (file iceberg.DataFile, err error) {
+	err = o.encode(func() (err error) {
+		if o.describe.Metadata, err = footer(); err != nil {
+			return err
+		}
+		o.describe.FileSize = o.sink.size
+		if file, err = table.DataFileFromMetadata(o.describe); err != nil {
+			return err
+		}
+		return o.sink.complete()
+	})
+	return file, err
+}
+
+// Abort discards the file, unless it was closed.
+func (o *output) Abort() { o.sink.file.Abort() }
+
+// Writer writes one Parquet file of a table.
+type Writer struct {
+	*output
 	parquet  *pqarrow.FileWriter
 	rows     int64
 	buffered int64
@@ -51,32 +110,16 @@ type Writer struct {
 
 // NewWriter starts a fragment in the partition of like, which is nil for an unpartitioned table.
 func (t *Table) NewWriter(ctx context.Context, stage *Stage, like *File) (*Writer, error) {
-	return t.newWriter(ctx, stage, like, table.DataFileArgs{Schema: t.schema, Content: iceberg.EntryContentData, Properties: t.props}, ".parquet")
+	return t.newWriter(ctx, stage, like, t.fragmentArgs(), ".parquet")
 }
 
-func (t *Table) newWriter(ctx context.Context, stage *Stage, like *File, describe table.DataFileArgs, suffix string) (*Writer, error) {
-	w, key := &Writer{describe: describe}, newKey(t.uuid, "data", suffix)
-	w.describe.Format, w.describe.FilePath, w.describe.Spec = iceberg.ParquetFile, t.graph.Store.Location(key), *iceberg.UnpartitionedSpec
-	if like != nil {
-		spec := t.Metadata.PartitionSpecByID(like.Partition.Spec)
-		if spec == nil {
-			return nil, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, like.Partition.Spec))
-		}
-		w.describe.Spec, w.describe.PartitionValues = *spec, like.Data.Partition()
-	}
-	schema, err := arrowSchema(describe.Schema)
-	if err != nil {
-		return nil, err
-	}
-	properties, err := t.writerProperties()
-	if err != nil {
-		return nil, err
-	}
-	if w.sink, err = stage.create(ctx, key); err != nil {
+func (t *Table) newWriter(ctx context.Context, stage *Stage, like *File, describe table.DataFileArgs, suffix string) (_ *Writer, err error) {
+	w := &Writer{}
+	if w.output, err = t.newOutput(ctx, stage, like, describe, suffix); err != nil {
 		return nil, err
 	}
 	err = w.encode(func() (err error) {
-		w.parquet, err = pqarrow.NewFileWriter(schema, w.sink, properties, pqarrow.DefaultWriterProps())
+		w.parquet, err = t.encoder(w.sink, describe.Schema)
 		return err
 	})
 	if err != nil {
@@ -86,36 +129,42 @@ func (t *Table) newWriter(ctx context.Context, stage *Stage, like *File, describ
 	return w, nil
 }
 
-// encode runs a call of the Parquet writer, which reports some failures by
-// panicking, and tells a failure of storage from rows that cannot be encoded.
-func (w *Writer) encode(call func() error) (err error) {
-	defer func() {
-		if w.sink.err != nil {
-			err = w.sink.err
-		} else if err != nil {
-			err = fault.Internal(err, "the rows cannot be encoded as Parquet")
-		}
-	}()
-	defer guard(&err)
-	return call()
+// codec is the compression that the table asks for.
+func (t *Table) codec() (splice.Codec, error) {
+	name := t.props.Get(table.ParquetCompressionKey, "zstd")
+	kind, known := codecs[strings.ToLower(name)]
+	if !known {
+		return splice.Codec{}, fault.Invalid("the table asks for the codec %.32q, which cannot be written", name)
+	}
+	return splice.Codec{Kind: kind, Level: t.props.GetInt(table.ParquetCompressionLevelKey, compress.DefaultCompressionLevel)}, nil
 }
 
-func (t *Table) writerProperties() (*parquet.WriterProperties, error) {
-	name := t.props.Get(table.ParquetCompressionKey, "zstd")
-	codec, known := codecs[strings.ToLower(name)]
-	if !known {
-		return nil, fault.Invalid("the table asks for the codec %.32q, which cannot be written", name)
+func (t *Table) encoder(out io.Writer, schema *iceberg.Schema) (*pqarrow.FileWriter, error) {
+	form, err := arrowSchema(schema)
+	if err != nil {
+		return nil, err
 	}
-	return parquet.NewWriterProperties(
-		parquet.WithCompression(codec),
-		parquet.WithCompressionLevel(t.props.GetInt(table.ParquetCompressionLevelKey, compress.DefaultCompressionLevel)),
+	codec, err := t.codec()
+	if err != nil {
+		return nil, err
+	}
+	properties := []parquet.WriterProperty{
+		parquet.WithCompression(codec.Kind),
+		parquet.WithCompressionLevel(codec.Level),
 		parquet.WithMaxRowGroupLength(rowGroupRows),
 		parquet.WithDataPageSize(pageBytes),
 		parquet.WithDictionaryPageSizeLimit(pageBytes),
 		parquet.WithPageIndexEnabled(true),
 		parquet.WithStoreDecimalAsInteger(true),
 		parquet.WithRootRepetition(parquet.Repetitions.Required),
-	), nil
+	}
+	// A dictionary of values that do not repeat saves nothing, and pages that
+	// refer to one cannot be copied into another file.
+	for _, field := range form.Fields() {
+		properties = append(properties,
+			parquet.WithDictionaryCostFallbackFor(field.Name, true), parquet.WithDictionaryCostFallbackFor(field.Name+".list.element", true))
+	}
+	return pqarrow.NewFileWriter(form, out, parquet.NewWriterProperties(properties...), pqarrow.DefaultWriterProps())
 }
 
 // Path is the location that the table's manifests will give the file.
@@ -152,22 +201,9 @@ func (w *Writer) WriteGroup(batch arrow.RecordBatch) error {
 }
 
 // Close completes the file and describes it for a manifest.
-func (w *Writer) Close() (file iceberg.DataFile, err error) {
-	err = w.encode(func() (err error) {
-		if err := w.parquet.Close(); err != nil {
-			return err
-		}
-		if w.describe.Metadata, err = w.parquet.FileMetadata(); err != nil {
-			return err
-		}
-		w.describe.FileSize = w.sink.size
-		if file, err = table.DataFileFromMetadata(w.describe); err != nil {
-			return err
-		}
-		return w.sink.complete()
-	})
-	return file, err
+func (w *Writer) Close() (iceberg.DataFile, error) {
+	if err := w.encode(w.parquet.Close); err != nil {
+		return nil, err
+	}
+	return w.complete(w.parquet.FileMetadata)
 }
-
-// Abort discards the file, unless it was closed.
-func (w *Writer) Abort() { w.sink.file.Abort() }
