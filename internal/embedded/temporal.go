@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/gofrs/flock"
 	"go.temporal.io/server/common/authorization"
@@ -122,7 +123,8 @@ func reserve(binds ...string) ([]netip.AddrPort, error) {
 func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.ServiceName]netip.AddrPort) (temporal.Server, error) {
 	frontend := addresses[primitives.FrontendService]
 	settings := &config.Config{
-		Global: config.Global{Membership: config.Membership{BroadcastAddress: frontend.Addr().String()}},
+		// Temporal gives up its start after twice MaxJoinDuration, or 15 seconds, which a busy machine exceeds.
+		Global: config.Global{Membership: config.Membership{BroadcastAddress: frontend.Addr().String(), MaxJoinDuration: 2 * time.Minute}},
 		Persistence: config.Persistence{
 			DefaultStore: storeName, VisibilityStore: storeName, NumHistoryShards: 1,
 			DataStores: map[string]config.DataStore{storeName: {SQL: database}},
