@@ -63,7 +63,8 @@ func newRig(t testing.TB, temporal string, env ...string) *rig {
 func spareTemporal(t testing.TB) string { return serveRoot(t, newRoot(t, 0), nil).Temporal }
 
 func (r *rig) serve(env ...string) {
-	r.served = serveRoot(r.t, r.root, slices.Concat(r.faults.env, env), r.flags...)
+	patient := []string{fmt.Sprintf("GRAPHKEEP_OPERATION_ADMISSION_TIMEOUT_SECONDS=%.0f", patience.Seconds())}
+	r.served = serveRoot(r.t, r.root, slices.Concat(r.faults.env, patient, env), r.flags...)
 }
 
 func (r *rig) kill() { r.signal(syscall.SIGKILL) }

@@ -1,0 +1,35 @@
+package workers
+
+import (
+	"log/slog"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	sdklog "go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/graphkeep/graphkeep/workflows"
+)
+
+var silent = sdklog.NewStructuredLogger(slog.New(slog.DiscardHandler))
+
+// A history that no longer replays is a run that an upgrade would strand. Guard
+// the change with workflow.GetVersion; do not record the history again.
+func TestRecordedHistoriesReplay(t *testing.T) {
+	histories, err := filepath.Glob("testdata/*/*.json")
+	require.NoError(t, err)
+	require.NotEmpty(t, histories)
+	for _, history := range histories {
+		replayer := worker.NewWorkflowReplayer()
+		RegisterWorkflows(replayer)
+		require.NoError(t, replayer.ReplayWorkflowHistoryFromJSONFile(silent, history), history)
+	}
+}
+
+func TestReplayNoticesOtherSteps(t *testing.T) {
+	replayer := worker.NewWorkflowReplayer()
+	replayer.RegisterWorkflowWithOptions(workflows.Cleanup, workflow.RegisterOptions{Name: "optimize"})
+	require.ErrorContains(t, replayer.ReplayWorkflowHistoryFromJSONFile(silent, "testdata/v1/published.json"), "nondeterministic")
+}
