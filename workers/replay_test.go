@@ -13,6 +13,9 @@ import (
 	"github.com/graphkeep/graphkeep/workflows"
 )
 
+// nondeterminism is the SDK's code for a workflow that differs from its history.
+const nondeterminism = "TMPRL1100"
+
 var silent = sdklog.NewStructuredLogger(slog.New(slog.DiscardHandler))
 
 // A history that no longer replays is a run that an upgrade would strand. Guard
@@ -31,5 +34,5 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 func TestReplayNoticesOtherSteps(t *testing.T) {
 	replayer := worker.NewWorkflowReplayer()
 	replayer.RegisterWorkflowWithOptions(workflows.Cleanup, workflow.RegisterOptions{Name: "optimize"})
-	require.ErrorContains(t, replayer.ReplayWorkflowHistoryFromJSONFile(silent, "testdata/v1/published.json"), "nondeterministic")
+	require.ErrorContains(t, replayer.ReplayWorkflowHistoryFromJSONFile(silent, "testdata/v1/published.json"), nondeterminism)
 }
