@@ -90,7 +90,9 @@ func readFile(source *viper.Viper, name string, table []Setting) error {
 	}
 	document, err := yamlfile.Parse(content)
 	if err != nil {
-		return err
+		// The line that a syntax error quotes may hold a token.
+		message, _, _ := strings.Cut(err.Error(), ", near ")
+		return errors.New(message)
 	}
 	keys := make([]string, len(table))
 	for i, setting := range table {
