@@ -7,16 +7,27 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
-// Connect returns the store at a root: a directory or a file:// URL.
-func Connect(_ context.Context, root string) (Store, error) {
+// Connect returns the store at a root: a directory, a file:// URL or an s3:// URL.
+func Connect(ctx context.Context, root string) (Store, error) {
 	scheme, rest, isURL := strings.Cut(root, "://")
 	switch {
 	case root == "":
-		return nil, fault.Invalid("the root is empty; give a directory")
+		return nil, fault.Invalid("the root is empty; give a directory or s3://BUCKET/PREFIX")
 	case !isURL:
 		return NewLocal(root)
 	case scheme == "file":
 		return NewLocal(rest)
+	case scheme == "s3":
+		return connectS3(ctx, rest)
 	}
-	return nil, fault.Invalid("a root is a directory, not a %s:// URL", scheme)
+	return nil, fault.Invalid("a root is a directory or s3://BUCKET/PREFIX, not a %s:// URL", scheme)
+}
+
+// CheckWrites refuses a store on which a swap would not be safe. A store does
+// this by itself before its first write; a server calls it to fail at startup.
+func CheckWrites(ctx context.Context, store Store) error {
+	if remote, ok := store.(*S3); ok {
+		return remote.checkConditions(ctx)
+	}
+	return nil
 }
