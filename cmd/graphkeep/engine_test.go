@@ -17,10 +17,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
@@ -153,7 +155,7 @@ func TestServedWorkThatIsOvertakenOrFailsSaysWhatItDid(t *testing.T) {
 
 func TestAServedRunOverALargeCatalogEnds(t *testing.T) {
 	t.Parallel()
-	tables, fragments := 1100, 200
+	tables, fragments := 1100, 500
 	if *fullCatalog {
 		tables, fragments = 10_000, 20_000
 	}
@@ -165,17 +167,20 @@ func TestAServedRunOverALargeCatalogEnds(t *testing.T) {
 			fmt.Fprintf(&once, `{"type":"T%05d","id":"first","data":{"v":1}}`+"\n", i)
 		}
 	}
-	for i := 1; i < fragments; i++ {
-		fmt.Fprintf(&many, `{"type":"T00000","id":"r%d","data":{"v":1}}`+"\n", i)
-	}
 	root, sh := filepath.Join(t.TempDir(), "root"), shell{t: t}.as("operator")
 	sh.run("cluster", "apply", "--target", root, "--config", clusterFile(t, schema.String(), testPolicy, "g"))
 	sh.feed(once.String()).run("load", "--target", root, "-")
-	sh.feed(many.String()).run("load", "--target", root, "--batch-rows", "1", "-")
+	store, err := storage.NewLocal(root)
+	require.NoError(t, err)
+	testkit.OpenGraph(t, store).AddFragments("node:T00000", fragments-1, func(i int, rows *array.RecordBuilder) {
+		rows.Field(0).(*array.StringBuilder).Append(fmt.Sprint("r", i))
+		rows.Field(1).(*array.Int32Builder).Append(1)
+		fmt.Fprintf(&many, `{"type":"T00000","id":"r%d","data":{"v":1}}`+"\n", i)
+	})
 
 	operation := runJSON[contract.OperationEnvelope](sh, "optimize", "--target", serveRoot(t, root, nil).API, "--max-gate-hold", "300").Operation
-	t.Logf("compute %d ms, gate hold %d ms", *operation.Timings.ComputeMS, *operation.Timings.GateHoldMS)
 	require.Equal(t, contract.StateSucceeded, operation.State)
+	t.Logf("compute %d ms, gate hold %d ms", *operation.Timings.ComputeMS, *operation.Timings.GateHoldMS)
 	require.Len(t, operation.Outcome.Tables, 1024)
 	require.EqualValues(t, fragments, operation.Outcome.Tables[0].FragmentsRemoved)
 	more := operation.Outcome.MoreTables

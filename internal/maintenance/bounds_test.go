@@ -31,7 +31,7 @@ func TestEachCeilingDefersOnlyATableAboveIt(t *testing.T) {
 		_, _ = random.Read(body)
 		g.Load(0, fmt.Sprintf(`{"type":"Big","id":"b%d","data":{"body":"base64:%s"}}`, i, base64.StdEncoding.EncodeToString(body)))
 	}
-	contents, err := headTable(t, g, "node:Big").Contents(t.Context())
+	contents, err := g.HeadTable("node:Big").Contents(t.Context())
 	require.NoError(t, err)
 	bytes, blobs := int64(g.Status()["node:Big"].Bytes), int64(0)
 	for _, fragment := range contents.Fragments {

@@ -1,7 +1,6 @@
 package maintenance_test
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
@@ -12,14 +11,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/dataset"
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
@@ -31,42 +26,15 @@ func eventID(row int) string { return fmt.Sprintf("e%08x", uint32(row)*265443576
 // eventGraph makes a table of equal fragments in one commit.
 func eventGraph(t testing.TB, indexed bool, fragments, rowsEach int) *testkit.Graph {
 	g := testkit.NewGraph(t, fmt.Sprintf("nodes:\n  Event: {index: %t, properties: {kind: string, score: long}}", indexed))
-	_, err := g.Adopt().Commit(t.Context(), graph.About{Actor: "test"}, func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
-		events, stage := headTable(t, g, eventTable), tables.NewStage(g.Graph)
-		form, err := events.ArrowSchema()
-		require.NoError(t, err)
-		change, random := tables.Change{Operation: table.OpAppend}, rand.New(rand.NewPCG(1, 2))
-		for fragment := range fragments {
-			batch := array.NewRecordBuilder(memory.DefaultAllocator, form)
-			for row := range rowsEach {
-				batch.Field(0).(*array.StringBuilder).Append(eventID(fragment*rowsEach + row))
-				batch.Field(1).(*array.StringBuilder).Append([]string{"view", "click", "order"}[random.IntN(3)])
-				batch.Field(2).(*array.Int64Builder).Append(random.Int64N(1 << 20))
-			}
-			w, err := events.NewWriter(ctx, stage, nil)
-			require.NoError(t, err)
-			require.NoError(t, w.WriteGroup(batch.NewRecordBatch()))
-			file, err := w.Close()
-			require.NoError(t, err)
-			change.Add = append(change.Add, tables.Additions(file)...)
+	random := rand.New(rand.NewPCG(1, 2))
+	g.AddFragments(eventTable, fragments, func(fragment int, rows *array.RecordBuilder) {
+		for row := range rowsEach {
+			rows.Field(0).(*array.StringBuilder).Append(eventID(fragment*rowsEach + row))
+			rows.Field(1).(*array.StringBuilder).Append([]string{"view", "click", "order"}[random.IntN(3)])
+			rows.Field(2).(*array.Int64Builder).Append(random.Int64N(1 << 20))
 		}
-		events, err = events.Apply(ctx, stage, change)
-		require.NoError(t, err)
-		update, err := events.Update(ctx, stage.Keys())
-		return []graph.Update{update}, err
 	})
-	require.NoError(t, err)
 	return g.Reopen()
-}
-
-func headTable(t require.TestingT, g *testkit.Graph, key string) *tables.Table {
-	_, head, err := g.Head(context.Background())
-	require.NoError(t, err)
-	entry, _, err := g.Lookup(context.Background(), head, key)
-	require.NoError(t, err)
-	opened, err := tables.Open(context.Background(), g.Graph, entry)
-	require.NoError(t, err)
-	return opened
 }
 
 // during calls tick, with a pause between calls, until work returns.
@@ -128,7 +96,7 @@ func BenchmarkLookup(b *testing.B) {
 		if !indexed {
 			b.Run("scan", func(b *testing.B) {
 				for b.Loop() {
-					require.NoError(b, headTable(b, g, eventTable).Scan(b.Context(), func(arrow.RecordBatch) error { return nil }))
+					require.NoError(b, g.HeadTable(eventTable).Scan(b.Context(), func(arrow.RecordBatch) error { return nil }))
 				}
 			})
 		}

@@ -233,7 +233,7 @@ func TestASlowSourceHoldsBackTheReadsAfterIt(t *testing.T) {
 	t.Parallel()
 	const fragments, window = 200, 32
 	g := eventGraph(t, false, fragments, 10)
-	contents, err := headTable(t, g, eventTable).Contents(t.Context())
+	contents, err := g.HeadTable(eventTable).Contents(t.Context())
 	require.NoError(t, err)
 	var paths []string
 	for _, fragment := range contents.Fragments {

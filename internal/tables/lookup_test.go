@@ -11,7 +11,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/dataset"
-	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
@@ -25,13 +24,7 @@ func expectDoc(t *testing.T, g *testkit.Graph, id, line string) {
 }
 
 func docRowGroups(t *testing.T, g *testkit.Graph) int {
-	_, head, err := g.Head(t.Context())
-	require.NoError(t, err)
-	entry, _, err := g.Lookup(t.Context(), head, docTable)
-	require.NoError(t, err)
-	docs, err := tables.Open(t.Context(), g.Graph, entry)
-	require.NoError(t, err)
-	contents, err := docs.Contents(t.Context())
+	contents, err := g.HeadTable(docTable).Contents(t.Context())
 	require.NoError(t, err)
 	stored, err := file.OpenParquetFile(contents.Fragments[0].Path, false)
 	require.NoError(t, err)
