@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+	"runtime/pprof"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/graphkeep/graphkeep/internal/testkit"
+)
+
+// BenchmarkEngine runs the engine alone on each shape. In a CPU profile, the
+// tag "shape" tells its samples from those of building the tables.
+func BenchmarkEngine(b *testing.B) {
+	for _, s := range shapes {
+		b.Run(s.name, func(b *testing.B) {
+			root, pristine := filepath.Join(b.TempDir(), "root"), filepath.Join(b.TempDir(), "pristine")
+			_, err := s.build(b.Context(), root, false, false)
+			require.NoError(b, err)
+			require.NoError(b, linkTree(root, pristine))
+			b.ReportAllocs()
+			for b.Loop() {
+				b.StopTimer()
+				require.NoError(b, linkTree(pristine, root))
+				g, err := openGraph(b.Context(), root, measured)
+				require.NoError(b, err)
+				b.StartTimer()
+				pprof.Do(b.Context(), pprof.Labels("shape", s.name), func(ctx context.Context) {
+					result, err := (&testkit.Graph{Graph: g}).NewRun().Run(ctx)
+					require.NoError(b, err)
+					require.NotEmpty(b, result.Commit)
+				})
+			}
+		})
+	}
+}
