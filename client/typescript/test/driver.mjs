@@ -19,7 +19,7 @@ async function run(command) {
 for await (const line of createInterface({ input: process.stdin })) {
   const answer = await run(JSON.parse(line)).then(
     (result) => ({ result }),
-    (error) => ({ error: error.name, detail: (error.path ?? error.error?.code)?.toWellFormed() }),
+    (error) => ({ error: error.name, detail: error.path ?? error.error?.code }),
   );
   console.log(JSON.stringify(answer));
 }

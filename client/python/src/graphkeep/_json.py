@@ -36,6 +36,7 @@ def utf8(text: str, path: str) -> bytes:
 def _members(pairs: list[tuple[str, Node]]) -> dict[str, Node]:
     members: dict[str, Node] = {}
     for name, value in pairs:
+        utf8(name, "")
         if name in members:
             raise ViolationError(name, "is a repeated field")
         members[name] = value

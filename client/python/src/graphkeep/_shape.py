@@ -137,7 +137,6 @@ class _Reader:
             ]
         if shape["kind"] == "object":
             return self._object(node, FIELDS[shape["name"]], path, depth)
-        utf8("".join(node), path)
         return {
             name: self.value(element, item, member(path, name), depth + 1)
             for name, element in node.items()
