@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+	"github.com/oklog/ulid/v2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/client"
@@ -150,7 +151,7 @@ func modelAnswerOf(envelope contract.OperationEnvelope, err error) (answer model
 
 func TestConcurrentCallsAreLinearizable(t *testing.T) {
 	t.Parallel()
-	const runs, clients = 42, 4
+	const clients = 4
 	r, began, ids := newRig(t, ""), time.Now(), make([]string, 1000)
 	for i := range ids {
 		ids[i] = idDated(began.Add(time.Duration(i-len(ids)) * time.Second))
@@ -169,12 +170,16 @@ func TestConcurrentCallsAreLinearizable(t *testing.T) {
 		return answer
 	}
 
+	enoughEvicted := func() bool {
+		mark := r.record().MarkMS
+		return mark != nil && *mark >= ulid.MustParse(ids[5]).Time()
+	}
 	var newest atomic.Int32
 	var callers sync.WaitGroup
 	for caller := range clients {
 		callers.Go(func() {
 			g, random, schema := r.graph("scheduler"), rand.New(rand.NewPCG(*soakSeed, uint64(caller))), testSchema
-			for latest := 0; latest < runs && time.Since(began) < 3*patience; latest = int(newest.Load()) {
+			for latest := 0; !enoughEvicted() && time.Since(began) < 3*patience; latest = int(newest.Load()) {
 				time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
 				call := modelCall{verb: []string{"submit", "submit", "submit", "lookup", "lookup", "cancel"}[random.IntN(6)], hold: 60_000 + uint64(random.IntN(8)/7)}
 				call.id = max(1, []int{latest, latest + 1, latest + 1, latest + 2, random.IntN(latest + 1), latest - 36}[random.IntN(6)])
@@ -214,7 +219,7 @@ func TestConcurrentCallsAreLinearizable(t *testing.T) {
 	t.Logf("%d calls: %v", len(history), seen)
 	require.NotZero(t, seen["lookup: succeeded"])
 	require.NotZero(t, seen["lookup: cancelled"])
-	require.NotNil(t, r.record().MarkMS, "nothing was evicted")
+	require.True(t, enoughEvicted())
 	require.True(t, porcupine.CheckOperations(recordModel, history), "the history is not linearizable")
 
 	evicted := slices.IndexFunc(ids[1:], func(id string) bool { return r.record().Find(id) == nil }) + 1
@@ -222,7 +227,7 @@ func TestConcurrentCallsAreLinearizable(t *testing.T) {
 	require.False(t, porcupine.CheckOperations(recordModel, append(history, porcupine.Operation{
 		Input: modelCall{verb: "submit", id: evicted}, Output: modelAnswer{state: "running"}, Call: end, Return: end + 1,
 	})), "the model lets an evicted id run again")
-	for _, id := range ids[1 : runs+2] {
+	for _, id := range ids[1 : newest.Load()+3] {
 		require.LessOrEqual(t, len(r.commitsOf(id)), 1)
 	}
 }
