@@ -41,5 +41,5 @@ func (s *server) fail(c *call, err error) {
 		c.gin.Header("Retry-After", retryAfterSeconds)
 	}
 	c.gin.Header("Content-Type", jsonType)
-	_ = c.answer(statusOf[public.Code], public) // an Error always encodes
+	_ = c.answer(c.errorAnswer(err, public)) // an Error always encodes
 }

@@ -94,6 +94,7 @@ func (s *server) routes() http.Handler {
 	graph.POST("/methods/GetOperationResult", s.onGraph(finishedAs(s, operations.Finished.Result)))
 	graph.POST("/methods/GetAnalyticsJob", s.onGraph(finishedAs(s, operations.Finished.Job)))
 	graph.POST("/methods/GetTraceOutcome", s.onGraph(finishedAs(s, operations.Finished.Trace)))
+	s.serveIceberg(router)
 	return router
 }
 

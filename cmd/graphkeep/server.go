@@ -58,7 +58,7 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 	if err != nil {
 		return nil, err
 	}
-	c, err := cluster.Open(ctx, store)
+	c, err := a.openRoot(ctx, store)
 	if err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func (t *target) openCluster(ctx context.Context) (*cluster.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cluster.Open(ctx, store)
+	return t.openRoot(ctx, store)
 }
 
 // remote returns the chosen graph on a server.

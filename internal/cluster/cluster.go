@@ -60,14 +60,15 @@ type Cluster struct {
 	// Record is nil for a standalone root.
 	Record *record.Keeper
 
-	cache  *cache.Cache
-	last   atomic.Pointer[State]
-	graphs sync.Map
+	outside []storage.Store
+	cache   *cache.Cache
+	last    atomic.Pointer[State]
+	graphs  sync.Map
 }
 
-// Open reads the root in store.
-func Open(ctx context.Context, store storage.Store) (*Cluster, error) {
-	c := &Cluster{Store: store, cache: cache.New(cacheBytes)}
+// Open reads the root in store. Its tables may also have files in the stores outside.
+func Open(ctx context.Context, store storage.Store, outside ...storage.Store) (*Cluster, error) {
+	c := &Cluster{Store: store, outside: outside, cache: cache.New(cacheBytes)}
 	state, err := c.State(ctx)
 	if err != nil {
 		return nil, err
@@ -159,7 +160,9 @@ func (c *Cluster) Graph(state *State, name string) (*graph.Graph, error) {
 func (c *Cluster) Lifetime(name, lifetime string) *graph.Graph {
 	g, known := c.graphs.Load(lifetime)
 	if !known {
-		g, _ = c.graphs.LoadOrStore(lifetime, graph.Open(c.Store, c.cache, name, lifetime))
+		opened := graph.Open(c.Store, c.cache, name, lifetime)
+		opened.Outside = c.outside
+		g, _ = c.graphs.LoadOrStore(lifetime, opened)
 	}
 	return g.(*graph.Graph)
 }

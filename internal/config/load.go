@@ -119,6 +119,19 @@ func text(field *string) func(string) error {
 	}
 }
 
+func prefixes(field *[]string) func(string) error {
+	return func(value string) error {
+		for location := range strings.SplitSeq(value, ",") {
+			location = strings.TrimSpace(location)
+			if local := strings.TrimPrefix(location, "file://"); !strings.HasPrefix(local, "/") && !strings.Contains(local, "://") {
+				return errors.New("expected absolute directories or URLs, with commas between")
+			}
+			*field = append(*field, location)
+		}
+		return nil
+	}
+}
+
 func choice(field *string, allowed ...string) func(string) error {
 	return func(value string) error {
 		if *field = value; !slices.Contains(allowed, value) {

@@ -28,6 +28,8 @@ type Settings struct {
 	Optimize     maintenance.Bounds
 	MaxGateHold  time.Duration
 	CleanupGrace time.Duration
+	// AllowedPrefixes are the places outside the root where Iceberg tables may have files.
+	AllowedPrefixes []string
 	// Coordination may hold secrets, which no message quotes.
 	Coordination struct{ DatabaseURL, Keys, KeyFile string }
 
@@ -72,6 +74,7 @@ func (s *Settings) table() []Setting {
 		{"OPTIMIZE_MAX_INDEX_ROWS", "", "defer a table with more rows to index", ceiling(&s.Optimize.MaxIndexRows)},
 		{runSourceBytesName, "", "the most bytes that one run rewrites", ceiling(&s.Optimize.RunSourceBytes)},
 		{"CLEANUP_GRACE_SECONDS", "86400", "how long cleanup spares a file that no commit reached", seconds(&s.CleanupGrace, 0)},
+		{"ICEBERG_ALLOWED_PREFIXES", "", "directories and URLs outside the root where Iceberg tables may have files, with commas between", prefixes(&s.AllowedPrefixes)},
 		{"COORDINATION_DATABASE_URL", "", "keep work items and lanes in this PostgreSQL database, not in SQLite", text(&s.Coordination.DatabaseURL)},
 		{keyName, "", "the keys that encrypt lane placements: 64 hexadecimal digits each, newest first, with commas between", text(&s.Coordination.Keys)},
 		{keyFileName, "", "the file of those keys, if not coordination.key in the state directory", text(&s.Coordination.KeyFile)},

@@ -56,6 +56,8 @@ type Update struct {
 	Entry Entry
 	// Drop removes the entry with Entry.Key.
 	Drop bool
+	// Namespace makes this a change to a namespace, not to a table.
+	Namespace bool
 	// Files are the keys of the new objects that the entry reaches.
 	Files []string
 }

@@ -29,7 +29,8 @@ type Commit struct {
 	Depth     uint64    `json:"depth"`
 	CreatedAt time.Time `json:"created_at"`
 	About
-	Catalog page `json:"catalog"`
+	Catalog    page `json:"catalog"`
+	Namespaces page `json:"namespaces,omitempty"`
 }
 
 // CommitKey is where a graph keeps a commit.

@@ -35,6 +35,8 @@ type Graph struct {
 	Lifetime string
 	// Store holds this graph's objects and nothing else.
 	Store storage.Store
+	// Outside holds the places beyond the root where the operator lets tables have files. They are only read.
+	Outside []storage.Store
 	// Cache is shared between graphs, so its keys are absolute locations.
 	Cache *cache.Cache
 

@@ -87,6 +87,7 @@ func (t *Txn) Prepare(ctx context.Context, ref Ref, head *Commit, about About, u
 	commit := &Commit{ID: NewID(), CreatedAt: time.Now().UTC(), About: about}
 	if head != nil {
 		commit.Parent, commit.Depth, commit.Catalog = head.ID, head.Depth+1, head.Catalog
+		commit.Namespaces = head.Namespaces
 		if lost, err := t.Lost(ctx, ref, files); err != nil {
 			return nil, err
 		} else if len(lost) > 0 {
@@ -95,8 +96,8 @@ func (t *Txn) Prepare(ctx context.Context, ref Ref, head *Commit, about About, u
 	}
 
 	catalog := catalogWriter{t.graph, map[string]*page{}}
-	var err error
-	if commit.Catalog, err = catalog.rewrite(ctx, commit.Catalog, updates); err != nil {
+	err := catalog.update(ctx, commit, updates)
+	if err != nil {
 		return nil, err
 	}
 	written := append(slices.Collect(maps.Keys(catalog.pages)), CommitKey(commit.ID))

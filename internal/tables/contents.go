@@ -129,7 +129,7 @@ func (t *Table) Contents(ctx context.Context) (*Contents, error) {
 func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
 	defer t.describe(&err, "the manifest list")
 	defer guard(&err)
-	data, err := readFile(ctx, t.graph, snapshot.ManifestList)
+	data, err := t.readFile(ctx, snapshot.ManifestList)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (mani
 	files, err := cache.Load(t.graph.Cache, t.manifestCacheKey(listed), func() (files []*File, size int, err error) {
 		defer t.describe(&err, "a manifest")
 		defer guard(&err)
-		data, err := readFile(ctx, t.graph, listed.FilePath())
+		data, err := t.readFile(ctx, listed.FilePath())
 		if err != nil {
 			return nil, 0, err
 		}

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
@@ -26,24 +25,29 @@ func KeyOf(g *graph.Graph, location string) (key string, inside bool) {
 	return key, inside && fs.ValidPath(key)
 }
 
-// resolve finds the store that holds a location.
-func resolve(g *graph.Graph, location string) (storage.Store, string, error) {
-	if key, inside := KeyOf(g, location); inside {
-		return g.Store, key, nil
+// own is the prefix of the keys of the only objects of the graph that the table may name.
+func (t *Table) own() string { return Directory(t.uuid) + "/" }
+
+// resolve finds the store that holds a location, if the table may read it.
+func (t *Table) resolve(location string) (storage.Store, string, error) {
+	// No client writes a declared table, so its paths need no look at the disk.
+	if key, inside := KeyOf(t.graph, location); inside && t.Type != nil && strings.HasPrefix(key, t.own()) {
+		return t.graph.Store, key, nil
 	}
-	return nil, "", fault.Because(fault.Invalid("the table names a file outside its graph"), fmt.Errorf("location %q", location))
+	store, key, err := locate(t.graph, t.own(), location)
+	return store, key, refuse("a file that the table names", location, err)
 }
 
-func readFile(ctx context.Context, g *graph.Graph, location string) ([]byte, error) {
-	store, key, err := resolve(g, location)
+func (t *Table) readFile(ctx context.Context, location string) ([]byte, error) {
+	store, key, err := t.resolve(location)
 	if err != nil {
 		return nil, err
 	}
 	return store.Read(ctx, key)
 }
 
-func openFile(ctx context.Context, g *graph.Graph, location string) (storage.Reader, error) {
-	store, key, err := resolve(g, location)
+func (t *Table) openFile(ctx context.Context, location string) (storage.Reader, error) {
+	store, key, err := t.resolve(location)
 	if err != nil {
 		return nil, err
 	}

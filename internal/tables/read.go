@@ -43,7 +43,7 @@ func (t *Table) fetch(ctx context.Context, f *File) (s source, err error) {
 	defer t.describe(&err, "a data file")
 	s.File = f
 	if f.Bytes <= smallFile {
-		s.fetched, err = readFile(ctx, t.graph, f.Path)
+		s.fetched, err = t.readFile(ctx, f.Path)
 	}
 	return s, err
 }
@@ -57,7 +57,7 @@ func (t *Table) open(ctx context.Context, s source) (storage.Reader, error) {
 	if s.fetched != nil {
 		return inMemory{bytes.NewReader(s.fetched)}, nil
 	}
-	return openFile(ctx, t.graph, s.Path)
+	return t.openFile(ctx, s.Path)
 }
 
 // fileReader gives one Parquet file's rows in the form of a table schema,

@@ -18,8 +18,11 @@ import (
 // to read one, it is seldom the fault of one table.
 var ErrUnwritable = errors.New("storage refused a write")
 
+// allTables holds the directories of a graph's tables.
+const allTables = "tables"
+
 // Directory is where a table's new files go, whatever location its metadata gives.
-func Directory(tableUUID string) string { return "tables/" + tableUUID }
+func Directory(tableUUID string) string { return allTables + "/" + tableUUID }
 
 func newKey(tableUUID, folder, suffix string) string {
 	return path.Join(Directory(tableUUID), folder, graph.NewID()+suffix)

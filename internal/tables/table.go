@@ -174,7 +174,7 @@ func (t *Table) TargetBytes() int64 {
 // no longer has. Graphkeep finds such a file; other readers do not.
 func (t *Table) Displaced(file *File) bool {
 	key, inside := KeyOf(t.graph, file.Path)
-	return inside && !strings.HasSuffix(file.Path, t.graph.Store.Location(key))
+	return inside && respell(file.Path) != t.graph.Store.Location(key)
 }
 
 // Rewritable says why the table cannot be rewritten correctly, if it cannot.

@@ -1,0 +1,200 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+// Creation describes a new table.
+type Creation struct {
+	Name       string                        `json:"name"`
+	Location   string                        `json:"location"`
+	Schema     *iceberg.Schema               `json:"schema"`
+	Spec       *iceberg.UnboundPartitionSpec `json:"partition-spec"`
+	Order      *table.UnboundSortOrder       `json:"write-order"`
+	Properties iceberg.Properties            `json:"properties"`
+	// Stage asks only for the metadata. A later change that asserts creation makes the table.
+	Stage bool `json:"stage-create"`
+}
+
+// Registration names the metadata file of a table to adopt.
+type Registration struct {
+	Name             string `json:"name"`
+	MetadataLocation string `json:"metadata-location"`
+	Overwrite        bool   `json:"overwrite"`
+}
+
+func (c Catalog) defaultLocation(id uuid.UUID) string {
+	return c.Graph.Store.Location(tables.Directory(id.String()))
+}
+
+// Create makes an empty table in a namespace.
+func (c Catalog) Create(ctx context.Context, n Namespace, request Creation) (Loaded, error) {
+	id := Identifier{n, request.Name}
+	if err := id.checkWritable(); err != nil {
+		return Loaded{}, err
+	}
+	if request.Schema == nil {
+		return Loaded{}, fault.Invalid("a new table needs a schema")
+	}
+	spec, order, tableUUID := iceberg.UnpartitionedSpec, table.UnsortedSortOrder, uuid.New()
+	if request.Spec != nil {
+		spec = &request.Spec.PartitionSpec
+	}
+	if request.Order != nil {
+		order = request.Order.SortOrder
+	}
+	var metadata table.Metadata
+	err := attempt(func() (err error) {
+		location := cmp.Or(strings.TrimRight(request.Location, "/"), c.defaultLocation(tableUUID))
+		metadata, err = table.NewMetadataWithUUID(request.Schema, spec, order, location, request.Properties, tableUUID)
+		return err
+	}, "the schema, partition spec, sort order and properties do not make a valid table of format version 1, 2 or 3")
+	if err != nil {
+		return Loaded{}, err
+	}
+	admitted, err := c.admit(ctx, id, nil, metadata)
+	if err != nil {
+		return Loaded{}, err
+	}
+	free := func(head *graph.Commit) error { return c.checkFree(ctx, head, id) }
+	if !request.Stage {
+		return c.add(ctx, admitted, free)
+	}
+	if err := c.view(ctx, free); err != nil {
+		return Loaded{}, err
+	}
+	return describe("", metadata)
+}
+
+// add commits a table that depends on nothing at the head but what check examines.
+func (c Catalog) add(ctx context.Context, admitted *tables.Admitted, check func(head *graph.Commit) error) (Loaded, error) {
+	var added *tables.Table
+	err := c.commit(ctx, func(ctx context.Context, head *graph.Commit) (_ []graph.Update, err error) {
+		var update graph.Update
+		if err = check(head); err == nil {
+			added, update, err = admitted.Stage(ctx)
+		}
+		return []graph.Update{update}, err
+	})
+	if err != nil {
+		return Loaded{}, err
+	}
+	return describe(added.MetadataLocation(), added.Metadata)
+}
+
+// Register adopts a table where it is. Only its metadata file is copied into the graph.
+func (c Catalog) Register(ctx context.Context, n Namespace, request Registration) (Loaded, error) {
+	id := Identifier{n, request.Name}
+	if err := id.checkWritable(); err != nil {
+		return Loaded{}, err
+	}
+	data, err := tables.ReadMetadataFile(ctx, c.Graph, request.MetadataLocation)
+	if err != nil {
+		return Loaded{}, err
+	}
+	metadata, err := parseMetadata(data)
+	if err != nil {
+		return Loaded{}, err
+	}
+	// A long history is walked here, where no other writer waits for it.
+	admitted, err := c.admit(ctx, id, nil, metadata)
+	if err != nil {
+		return Loaded{}, err
+	}
+	return c.add(ctx, admitted, func(head *graph.Commit) error {
+		if err := c.checkFree(ctx, head, id); err != nil && (!request.Overwrite || !errors.Is(err, AlreadyExists)) {
+			return err
+		}
+		return c.checkUnclaimed(ctx, head, id, metadata.TableUUID().String())
+	})
+}
+
+var gzipMagic = []byte{0x1f, 0x8b}
+
+// parseMetadata reads another catalog's metadata file, and fits it to this one.
+func parseMetadata(data []byte) (metadata table.Metadata, err error) {
+	err = attempt(func() error {
+		if bytes.HasPrefix(data, gzipMagic) {
+			inflated, err := gzip.NewReader(bytes.NewReader(data))
+			if err != nil {
+				return err
+			}
+			if data, err = io.ReadAll(io.LimitReader(inflated, tables.MaxMetadataBytes)); err != nil {
+				return err
+			}
+		}
+		if err := checkJSON(data); err != nil {
+			return err
+		}
+		if metadata, err = table.ParseMetadataBytes(data); err != nil {
+			return err
+		}
+		var fitting []table.Update
+		if metadata.TableUUID() == uuid.Nil {
+			fitting = append(fitting, table.NewAssignUUIDUpdate(uuid.New()))
+		}
+		if deletesOldMetadata(metadata) {
+			fitting = append(fitting, table.NewRemovePropertiesUpdate([]string{table.MetadataDeleteAfterCommitEnabledKey}))
+		}
+		if len(fitting) > 0 {
+			metadata, err = table.UpdateTableMetadata(metadata, fitting, "")
+		}
+		return err
+	}, "the file is not valid Iceberg table metadata of at most %d MiB, plain or in gzip", tables.MaxMetadataBytes>>20)
+	return metadata, err
+}
+
+// checkUnclaimed refuses a UUID that a client chose if another table has it, and
+// with it a directory. A table keeps its metadata there, so only a directory that
+// holds some costs a look through the catalog.
+func (c Catalog) checkUnclaimed(ctx context.Context, head *graph.Commit, id Identifier, tableUUID string) error {
+	if used, err := tables.HasMetadata(ctx, c.Graph, tableUUID); err != nil || !used {
+		return err
+	}
+	entries, err := c.Graph.Entries(ctx, head)
+	for _, entry := range entries {
+		if entry.UUID == tableUUID && entry.Key != id.Key() {
+			return sharedUUID(entry.Key, id.Key())
+		}
+	}
+	return err
+}
+
+func sharedUUID(holder, claimant string) error {
+	return fault.Invalid("table %q has the UUID that %q would have, and two tables may not share one", holder, claimant)
+}
+
+// deletesOldMetadata reports whether clients would delete files that retained commits pin.
+func deletesOldMetadata(metadata table.Metadata) bool {
+	switch strings.ToLower(metadata.Properties()[table.MetadataDeleteAfterCommitEnabledKey]) {
+	case "", "false":
+		return false
+	}
+	return true
+}
+
+// admit checks all that a client can put in a table's metadata.
+func (c Catalog) admit(ctx context.Context, id Identifier, base *tables.Table, metadata table.Metadata) (*tables.Admitted, error) {
+	if base != nil && metadata.TableUUID().String() != base.UUID() {
+		return nil, fault.Invalid("the UUID of table %q cannot change", id.Key())
+	}
+	if deletesOldMetadata(metadata) {
+		return nil, fault.Invalid("%s must be false: the graph's commits need earlier metadata files, and `graphkeep cleanup` deletes them when none does",
+			table.MetadataDeleteAfterCommitEnabledKey)
+	}
+	return tables.Admit(ctx, c.Graph, id.Key(), base, metadata)
+}
