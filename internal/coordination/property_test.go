@@ -24,6 +24,9 @@ func forEachSeed(t *testing.T, run func(world, *rand.Rand)) {
 	onBothStores(t, func(t *testing.T, b backend) {
 		w := b.site(t).start(t)
 		for seed := range *seeds {
+			if testing.Short() && seed > 0 {
+				break
+			}
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { run(w.empty(t), rand.New(rand.NewPCG(seed, 0))) })
 		}
 	})

@@ -24,7 +24,8 @@ type Database struct {
 	clock string
 	// scrub drops the copies of replaced rows from the files.
 	scrub string
-	// timeout bounds an ordinary transaction that crosses a network.
+	// timeout bounds the wait for one statement that crosses a network. A transaction
+	// has no bound: one that must retire thousands of leases would never get through.
 	timeout time.Duration
 }
 

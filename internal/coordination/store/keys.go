@@ -67,8 +67,8 @@ func Rotate(ctx context.Context, options Options) (rows int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if s.session.script(options.Database.scrub); s.session.err != nil {
-		return rows, fmt.Errorf("the key was changed, but copies under the old one may remain in free space: %w", s.session.err)
+	if _, err := s.session.conn.ExecContext(ctx, options.Database.scrub); err != nil {
+		return rows, fmt.Errorf("the key was changed, but copies under the old one may remain in free space: %w", err)
 	}
 	return rows, nil
 }

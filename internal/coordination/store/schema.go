@@ -43,6 +43,7 @@ CREATE TABLE gk_holds (
 	PRIMARY KEY (graph, id), UNIQUE (graph, item, attempt));
 CREATE INDEX gk_holds_by_tenant ON gk_holds (tenant, id);
 CREATE INDEX gk_holds_by_lane ON gk_holds (tenant, lane, id);
+CREATE INDEX gk_holds_by_item ON gk_holds (tenant, item, id);
 
 CREATE TABLE gk_usage (
 	graph TEXT NOT NULL, id BYTEA NOT NULL, tenant BYTEA NOT NULL, scope BIGINT NOT NULL,

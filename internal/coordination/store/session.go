@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -16,6 +17,7 @@ import (
 type session struct {
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
+	timeout    time.Duration
 
 	ctx context.Context
 	err error
@@ -37,17 +39,27 @@ func (s *session) discard() {
 	_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
 }
 
+// bounded is the context of one statement.
+func (s *session) bounded() (context.Context, context.CancelFunc) {
+	if s.timeout == 0 {
+		return s.ctx, func() {}
+	}
+	return context.WithTimeout(s.ctx, s.timeout)
+}
+
 // script runs statements that take no arguments.
 func (s *session) script(text string) {
+	ctx, cancel := s.bounded()
+	defer cancel()
 	if s.err == nil {
-		_, s.err = s.conn.ExecContext(s.ctx, text)
+		_, s.err = s.conn.ExecContext(ctx, text)
 	}
 }
 
-func (s *session) prepared(query string) *sql.Stmt {
+func (s *session) prepared(ctx context.Context, query string) *sql.Stmt {
 	if s.err == nil && s.statements[query] == nil {
 		var statement *sql.Stmt
-		if statement, s.err = s.conn.PrepareContext(s.ctx, query); s.err == nil {
+		if statement, s.err = s.conn.PrepareContext(ctx, query); s.err == nil {
 			s.statements[query] = statement
 		}
 	}
@@ -56,10 +68,12 @@ func (s *session) prepared(query string) *sql.Stmt {
 
 // exec returns the number of rows changed.
 func (s *session) exec(query string, args ...any) (changed int64) {
+	ctx, cancel := s.bounded()
+	defer cancel()
 	s.writes++
-	if statement := s.prepared(query); s.err == nil {
+	if statement := s.prepared(ctx, query); s.err == nil {
 		var result sql.Result
-		if result, s.err = statement.ExecContext(s.ctx, args...); s.err == nil {
+		if result, s.err = statement.ExecContext(ctx, args...); s.err == nil {
 			changed, s.err = result.RowsAffected()
 		}
 	}
@@ -68,11 +82,13 @@ func (s *session) exec(query string, args ...any) (changed int64) {
 
 // rows scans each row into the destinations and calls visit, which must not use the connection.
 func (s *session) rows(query string, args []any, visit func(), into ...any) {
-	statement := s.prepared(query)
+	ctx, cancel := s.bounded()
+	defer cancel()
+	statement := s.prepared(ctx, query)
 	if s.err != nil {
 		return
 	}
-	rows, err := statement.QueryContext(s.ctx, args...)
+	rows, err := statement.QueryContext(ctx, args...)
 	if s.fail(err); err != nil {
 		return
 	}

@@ -157,14 +157,8 @@ func (s *Store) gather(first *call) []*call {
 // attempt runs the calls in one transaction, and returns those that must run again. A call that
 // fails without having written spoils nothing. Any other takes the transaction down with it.
 func (s *Store) attempt(group []*call) (again []*call) {
-	ctx := context.Background()
-	if timeout := s.options.Database.timeout; timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
 	spoiler := -1
-	err := s.transact(ctx, func(t *session) {
+	err := s.transact(context.Background(), func(t *session) {
 		now := s.enter(t)
 		for i := 0; i < len(group) && t.err == nil; i++ {
 			if group[i].apply(&Tx{t, s.box, group[i].graph, now}); t.err != nil {
@@ -241,7 +235,7 @@ func (s *Store) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.session = &session{conn: conn, statements: map[string]*sql.Stmt{}}
+		s.session = &session{conn: conn, statements: map[string]*sql.Stmt{}, timeout: s.options.Database.timeout}
 	}
 	s.session.ctx = ctx
 	s.session.script(s.options.Database.begin)

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -142,6 +145,31 @@ func TestSQLite(t *testing.T) {
 		require.NoError(t, do(t, opened(t, database(t)), func(tx *Tx) { tx.row("PRAGMA synchronous", nil, &synchronous) }))
 		require.Equal(t, 2, synchronous, "FULL")
 	})
+	t.Run("no call reads or sorts more rows than it needs", func(t *testing.T) {
+		require.NoError(t, do(t, opened(t, database(t)), func(tx *Tx) {
+			before := maps.Clone(tx.statements)
+			tx.Due("t", true)
+			tx.Best("t", nil)
+			tx.Best("t", new("queue"))
+			tx.TakeChildren("a")
+			tx.Rivals(contract.ReserveDevelopmentLaneRequest{})
+			for _, request := range []contract.DevelopmentLaneStatusRequest{{}, {Cursor: new("a")}, {LaneID: new("a")}, {HoldID: new("a")}, {WorkItemID: new("a")}} {
+				tx.Holds(request, 1)
+			}
+			for _, query := range slices.Collect(maps.Keys(tx.statements)) {
+				if before[query] != nil {
+					continue
+				}
+				var step string
+				tx.rows("EXPLAIN QUERY PLAN "+query, []any{1, 1, 1, 1}, func() {
+					assert.NotRegexp(t, `SCAN|TEMP B-TREE|\(graph=\?( AND id>\?)?\)`, step, query)
+					for _, filter := range []string{"lane", "item"} {
+						assert.Equal(t, strings.Contains(query, " "+filter+" ="), strings.Contains(step, filter+"=?"), query)
+					}
+				}, new(int), new(int), new(int), &step)
+			}
+		}))
+	})
 	t.Run("a full database refuses writes and recovers", func(t *testing.T) {
 		s := opened(t, database(t))
 		err := do(t, s, func(tx *Tx) {
@@ -163,6 +191,12 @@ func TestPostgreSQL(t *testing.T) {
 		s := opened(t, PostgreSQL(server.NewDatabase(t)+"&synchronous_commit=off"))
 		require.NoError(t, do(t, s, func(tx *Tx) { tx.row("SHOW synchronous_commit", nil, &setting) }))
 		require.Equal(t, "on", setting)
+	})
+	t.Run("a statement that gets no answer is given up", func(t *testing.T) {
+		s, err := open(t.Context(), options(PostgreSQL(server.NewDatabase(t))))
+		require.NoError(t, err)
+		require.ErrorIs(t, s.transact(t.Context(), func(t *session) { t.timeout = time.Millisecond; t.script("SELECT pg_sleep(1)") }), context.DeadlineExceeded)
+		require.NoError(t, s.Close())
 	})
 	t.Run("a crash of the server loses no answered call, and is told truly", func(t *testing.T) {
 		database := PostgreSQL(server.NewDatabase(t))
