@@ -28,6 +28,8 @@ type Entry struct {
 	Metadata string `json:"metadata"`
 	// Declared is the digest of the table's Type, and empty if no schema declares the table.
 	Declared string `json:"declared,omitzero"`
+	// Home is a digest of the graph's location when the counts were taken.
+	Home string `json:"home,omitzero"`
 	Counts
 }
 
@@ -94,9 +96,16 @@ func (g *Graph) Lookup(ctx context.Context, commit *Commit, key string) (entry E
 		}
 	}
 	if i, found := slices.BinarySearchFunc(p.Entries, key, byKey); found {
-		return p.Entries[i], true, nil
+		return g.here(p.Entries[i]), true, nil
 	}
 	return Entry{}, false, nil
+}
+
+// here returns an entry as it holds for this location. In a root that was moved,
+// a table names its files by their old paths until a run has rewritten them.
+func (g *Graph) here(entry Entry) Entry {
+	entry.Irregular = entry.Irregular || entry.Fragments > 0 && entry.Home != "" && entry.Home != g.Home
+	return entry
 }
 
 func byKey(entry Entry, key string) int { return cmp.Compare(entry.Key, key) }
@@ -112,7 +121,9 @@ func (g *Graph) EntriesUnder(ctx context.Context, commit *Commit, enter func(key
 	var entries []Entry
 	var walk func(p *page) error
 	walk = func(p *page) error {
-		entries = append(entries, p.Entries...)
+		for _, entry := range p.Entries {
+			entries = append(entries, g.here(entry))
+		}
 		wanted := slices.DeleteFunc(slices.Clone(p.Children), func(c child) bool { return !enter(c.Page) })
 		for below, err := range pipeline.Ahead(ctx, wanted, pageReaders, g.page) {
 			if err == nil {

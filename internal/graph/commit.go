@@ -114,6 +114,11 @@ type Candidate struct {
 // Candidate returns what is needed to find out later whether c landed.
 func (c *Commit) Candidate() Candidate { return Candidate{c.ID, c.Parent, c.Depth} }
 
+// Expired reports whether a claimed candidate lies below main's retained history,
+// and so did not land. A commit is claimed before it lands, and cleanup keeps the
+// history of every claim that it sees: this one was claimed after another took its place.
+func (c Candidate) Expired(ref Ref) bool { return c.Depth < ref.Floor }
+
 // Search is the result of looking for a candidate in history.
 type Search struct {
 	Landed bool

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"time"
 
@@ -37,6 +38,8 @@ type Graph struct {
 	Store storage.Store
 	// Outside holds the places beyond the root where the operator lets tables have files. They are only read.
 	Outside []storage.Store
+	// Home is a digest of where that is.
+	Home string
 	// Cache is shared between graphs, so its keys are absolute locations.
 	Cache *cache.Cache
 
@@ -53,6 +56,7 @@ func Open(root storage.Store, objects *cache.Cache, name, lifetime string) *Grap
 		Name:     name,
 		Lifetime: lifetime,
 		Store:    storage.Sub(root, Prefix(lifetime)),
+		Home:     fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(root.Location(Prefix(lifetime))))),
 		Cache:    objects,
 		turn:     make(chan struct{}, 1),
 	}

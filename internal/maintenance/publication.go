@@ -46,9 +46,7 @@ func Decide(ctx context.Context, g *graph.Graph, holder string, candidate graph.
 		return false, fault.Internal(err, "main cannot be written")
 	}
 	g.ReleaseGate(ctx, held)
-	// A commit is claimed before it lands, and cleanup keeps the history of every
-	// claim that it sees. So this one was claimed after another took its place.
-	if candidate.Depth < held.Floor {
+	if candidate.Expired(held) {
 		return false, nil
 	}
 	search, err := g.Find(ctx, candidate, held.Head, math.MaxUint64)

@@ -83,6 +83,9 @@ func (s *Service) search(ctx context.Context, entry *record.Entry) (func(*record
 	if err != nil || ref.Head == entry.Claim.Parent {
 		return nil, err
 	}
+	if entry.Claim.Expired(ref) {
+		return func(r *record.Record) { r.Settle(entry, graph.Search{}) }, nil
+	}
 	from := ref.Head
 	if entry.Resolution != nil {
 		from = entry.Resolution.Cursor

@@ -117,7 +117,7 @@ func (t *Table) Update(ctx context.Context, files []string) (graph.Update, error
 	if err != nil {
 		return graph.Update{}, err
 	}
-	entry := graph.Entry{Key: t.Key, UUID: t.uuid, Metadata: t.MetadataKey, Counts: counts}
+	entry := graph.Entry{Key: t.Key, UUID: t.uuid, Metadata: t.MetadataKey, Home: t.graph.Home, Counts: counts}
 	if t.Type != nil {
 		entry.Declared = t.Type.Digest()
 	}
