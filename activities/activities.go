@@ -6,7 +6,9 @@ package activities
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -81,7 +83,13 @@ func (a *Activities) step(ctx context.Context, body func(context.Context, *sessi
 }
 
 // watched runs body while it heartbeats and watches the record.
-func (s *session) watched(attempt context.Context, body func(context.Context, *session) error) error {
+func (s *session) watched(attempt context.Context, body func(context.Context, *session) error) (err error) {
+	// Left to Temporal, a panic's text and stack would go into the history.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	ctx, end := context.WithCancelCause(attempt)
 	stoppable, stop := context.WithCancelCause(ctx)
 	s.stoppable = stoppable
@@ -112,7 +120,7 @@ func (s *session) watched(attempt context.Context, body func(context.Context, *s
 	if s.entry.Cause != "" {
 		stop(maintenance.ErrCancelled)
 	}
-	err := body(ctx, s)
+	err = body(ctx, s)
 	if err != nil && errors.Is(context.Cause(ctx), record.ErrNotActive) {
 		return record.ErrNotActive
 	}

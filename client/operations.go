@@ -75,8 +75,14 @@ func (e *UndecidedError) Error() string {
 	return fmt.Sprintf("the end of operation %s is not known: %v", e.OperationID, e.Cause)
 }
 
-// Unwrap returns the cause.
-func (e *UndecidedError) Unwrap() error { return e.Cause }
+// Unwrap returns a *contract.Error about the operation, and then the cause. The
+// cause may be a lookup's refusal, which says nothing of the operation's effects.
+func (e *UndecidedError) Unwrap() []error {
+	return []error{&contract.Error{
+		Message: e.Error(), Code: contract.CodeOutcomeUnknown,
+		Disposition: contract.Disposition{Effects: contract.EffectsUnknown, Action: contract.RemedyReconcile},
+	}, e.Cause}
+}
 
 // Optimize submits once and waits for the terminal record, which may say that
 // the run failed. After a lost response it looks the id up, and never submits

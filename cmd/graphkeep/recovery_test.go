@@ -74,11 +74,14 @@ func repeatOfLandedSwapIsRefused(r *rig) {
 }
 
 func killedUnderTheGate(r *rig) {
-	id := r.submitUntil(r.faults.stallAfter(takesGate))
+	stalled, id := r.faults.stallAfter(takesGate), client.NewOperationID()
+	_, err := r.graph("scheduler").SubmitOptimize(r.t.Context(), contract.OptimizeRequest{OperationID: id, MaxGateHoldMS: new(uint64(1500))})
+	require.NoError(r.t, err)
+	stalled.await()
 	r.kill()
 	ref, err := r.data.Ref(r.t.Context())
 	require.NoError(r.t, err)
-	require.LessOrEqual(r.t, ref.Gate.LeaseMS, int64(60_000))
+	require.EqualValues(r.t, 1500, ref.Gate.LeaseMS)
 	r.fragment()
 	r.serve()
 	require.NotEmpty(r.t, r.requireEnd(id, contract.StateSucceeded, "").PublishedCommit)

@@ -29,7 +29,7 @@ func (c *Cluster) Repair(ctx context.Context) (repaired *record.Record, replaced
 	return c.Record.Repair(ctx, time.Now(), published)
 }
 
-// commitOf finds an operation's commit on main without the record's help, or returns "".
+// commitOf finds an operation's commit on main without the record's help, or returns "" if it has none.
 func (c *Cluster) commitOf(ctx context.Context, entry *record.Entry) (string, error) {
 	g := c.Lifetime(entry.Graph, entry.SchemaIdentityDomain)
 	ref, err := g.Ref(ctx)
@@ -44,6 +44,9 @@ func (c *Cluster) commitOf(ctx context.Context, entry *record.Entry) (string, er
 		}
 		if commit.Nonce == entry.Nonce {
 			return commit.ID, nil
+		}
+		if commit.Depth == ref.Floor && ref.Floor > 0 && commit.CreatedAt.After(entry.AcceptedAt) {
+			return record.Unknowable, nil
 		}
 	}
 	return "", nil

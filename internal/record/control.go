@@ -102,15 +102,20 @@ func (r *Record) EndDeployment(id string) {
 	}
 }
 
+// Unknowable stands for the commit of an operation whose part of history has expired.
+const Unknowable = "?"
+
 // Repair raises the mark past every id that could have been accepted by now,
 // so that none that the record has lost runs again, and frees the slot. published
 // maps the nonces of open operations to their commits on main: a restored record
-// may be older than the graphs beside it.
+// may be older than the graphs beside it. An operation mapped to Unknowable is forgotten.
 func (r *Record) Repair(now time.Time, published map[string]string) {
 	open := r.Open()
 	r.Active, r.Unresolved = nil, nil
 	for _, entry := range open {
-		if commit := published[entry.Nonce]; commit != "" {
+		if commit := published[entry.Nonce]; commit == Unknowable {
+			continue
+		} else if commit != "" {
 			r.succeed(new(*entry), commit)
 		} else {
 			r.Active = entry

@@ -159,7 +159,8 @@ func (l *Local) List(ctx context.Context, prefix string) iter.Seq2[Object, error
 	return func(yield func(Object, error) bool) {
 		err := fs.WalkDir(os.DirFS(l.dir), path.Clean(prefix), func(key string, entry fs.DirEntry, err error) error {
 			var info fs.FileInfo
-			if err == nil && !entry.IsDir() {
+			// Graphkeep makes no links. One that an operator made, say to another disk, is not an object to delete.
+			if err == nil && entry.Type().IsRegular() {
 				info, err = entry.Info()
 			}
 			switch {

@@ -60,6 +60,14 @@ func TestLocalRefusesKeysThatLeaveTheRoot(t *testing.T) {
 	}
 }
 
+func TestLocalListsNoLink(t *testing.T) {
+	store := local(t)
+	require.NoError(t, os.Symlink(t.TempDir(), store.Location("tables")))
+	require.NoError(t, storage.Write(t.Context(), store, "tables/a/file", nil))
+	require.NoError(t, storage.DeleteAll(t.Context(), store, ""))
+	require.FileExists(t, store.Location("tables/a/file"))
+}
+
 func TestReplaceSaysWhatIsKnown(t *testing.T) {
 	broken := errors.New("broken")
 	lost := func(do func() error) error { return errors.Join(storage.ErrUnknown, do()) }
