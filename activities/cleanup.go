@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -19,9 +20,26 @@ func (a *Activities) ReclaimFiles(ctx context.Context, grace time.Duration) (*co
 		cleanup := maintenance.Cleanup{
 			Graph: s.graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS, Confirm: request.Confirm != nil && *request.Confirm,
 			Grace: grace, About: s.about(), Runs: a.Cluster.OpenRuns(s.graph, s.entry.Nonce),
-			Earlier: s.entry.Outcome, Note: s.note,
+			Earlier: s.entry.Outcome, Note: s.note, Ledger: s,
 		}
-		return s.conclude(ctx, func() (maintenance.Result, error) { return cleanup.Run(s.stoppable) })
+		// A cleanup's commit comes before its deletions, so one that landed leaves work to do.
+		if claim := s.entry.Claim; claim != nil {
+			landed, err := maintenance.Decide(ctx, s.graph, s.entry.Nonce, *claim)
+			if err == nil && !landed {
+				err = s.Withdraw(ctx, *claim)
+			}
+			if err != nil {
+				return err
+			}
+			if landed {
+				cleanup.Published = claim.Commit
+			}
+		}
+		result, err := cleanup.Run(s.stoppable)
+		if err != nil && !errors.Is(err, maintenance.ErrCancelled) {
+			return err
+		}
+		return s.finish(ctx, result)
 	})
 }
 

@@ -22,7 +22,8 @@ const (
 	deleteChunk      = 1000
 )
 
-// Cleanup expires old commits, and deletes the files that no retained commit reaches.
+// Cleanup expires old commits with the table snapshots that they made, and
+// deletes the files that no retained commit reaches.
 type Cleanup struct {
 	Graph *graph.Graph
 	// A commit is dropped if it is outside the newest Keep and older than OlderThanMS.
@@ -36,6 +37,10 @@ type Cleanup struct {
 	About graph.About
 	// Runs returns the recorded runs on the graph that have not ended.
 	Runs func(context.Context) ([]OpenRun, error)
+	// Ledger is told of the commit that expires snapshots. It is nil for a direct run.
+	Ledger Ledger
+	// Published is that commit, if an earlier attempt of the same operation landed it.
+	Published string
 	// Earlier is the outcome that earlier attempts of the same operation noted. This one counts on from it.
 	Earlier contract.Outcome
 	// Note, if set, is given the result so far whenever something was removed.
@@ -54,7 +59,6 @@ type OpenRun struct {
 // sweep is one attempt at a cleanup.
 type sweep struct {
 	*Cleanup
-	input   string
 	floor   uint64
 	dropped uint64
 	live    *reach
@@ -66,22 +70,36 @@ type sweep struct {
 // Run previews or performs the cleanup. With an error, the result still counts what was removed.
 func (c *Cleanup) Run(ctx context.Context) (Result, error) {
 	started := time.Now()
+	result := Result{Commit: c.Published, Outcome: CleanupOutcome(!c.Confirm)}
+	if earlier := c.Earlier; c.Confirm && earlier.CommitsRemoved != nil {
+		result.Outcome = tally(result.Outcome, *earlier.CommitsRemoved, *earlier.FilesRemoved, *earlier.BytesRemoved)
+	}
+	var err error
+	if c.Confirm && c.Published == "" {
+		if result, err = c.expire(ctx, result); err != nil {
+			return result, cmp.Or(context.Cause(ctx), err)
+		}
+	}
 	var s *sweep
-	err := c.Graph.View(ctx, func(ref graph.Ref, head *graph.Commit) error {
-		s = &sweep{Cleanup: c, input: head.ID, live: newReach(c.Graph)}
+	err = c.Graph.View(ctx, func(ref graph.Ref, head *graph.Commit) (err error) {
+		if result.Commit == "" {
+			result.Input = head.ID
+		}
+		s = &sweep{Cleanup: c}
+		if !c.Confirm {
+			if s.Cleanup, head, err = c.rehearse(ctx, ref, head); err != nil {
+				return err
+			}
+		}
+		s.live = newReach(s.Graph)
 		if err := s.survey(ctx, ref, head); err != nil || !c.Confirm {
 			return err
 		}
 		return s.condemn(ctx, ref)
 	})
-	result := Result{Outcome: CleanupOutcome(!c.Confirm)}
-	if earlier := c.Earlier; c.Confirm && earlier.CommitsRemoved != nil {
-		result.Outcome = tally(result.Outcome, *earlier.CommitsRemoved, *earlier.FilesRemoved, *earlier.BytesRemoved)
-	}
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
 	}
-	result.Input = s.input
 	err = s.remove(ctx, &result)
 	result.Timings.ComputeMS = new(milliseconds(time.Since(started)))
 	return result, err
@@ -111,7 +129,7 @@ func (s *sweep) survey(ctx context.Context, ref graph.Ref, head *graph.Commit) e
 	if err != nil {
 		return err
 	}
-	oldest, err := s.oldestRetained(ctx, ref, head, runs)
+	oldest, err := s.oldestRetained(ctx, ref, head, runs, 0)
 	if err != nil {
 		return err
 	}
@@ -147,28 +165,32 @@ func (s *sweep) survey(ctx context.Context, ref graph.Ref, head *graph.Commit) e
 	if err != nil {
 		return err
 	}
+	if now.Head == ref.Head {
+		now.Head = head.ID // a preview's head may be a rehearsed one
+	}
 	return s.spare(ctx, now)
 }
 
 // oldestRetained finds where retained history will start. History stays unbroken,
-// so one commit that must stay keeps all the newer ones.
-func (s *sweep) oldestRetained(ctx context.Context, ref graph.Ref, head *graph.Commit, runs []OpenRun) (*graph.Commit, error) {
+// so one commit that must stay keeps all the newer ones. coming commits will
+// follow head; if only they stay, it returns nil.
+func (c *Cleanup) oldestRetained(ctx context.Context, ref graph.Ref, head *graph.Commit, runs []OpenRun, coming uint64) (*graph.Commit, error) {
 	keep, age := uint64(1), defaultRetention
-	if s.Keep != nil {
-		keep, age = *s.Keep, math.MinInt64
+	if c.Keep != nil {
+		keep, age = *c.Keep, math.MinInt64
 	}
-	if s.OlderThanMS != nil {
-		age = time.Duration(min(*s.OlderThanMS, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
+	if c.OlderThanMS != nil {
+		age = time.Duration(min(*c.OlderThanMS, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
 	}
-	oldest := head
-	for commit, err := range s.Graph.History(ctx, head.ID, ref.Floor) {
+	var oldest *graph.Commit
+	for commit, err := range c.Graph.History(ctx, head.ID, ref.Floor) {
 		if err != nil {
 			return nil, err
 		}
 		needed := slices.ContainsFunc(runs, func(run OpenRun) bool {
 			return run.Input == commit.ID || run.Claim != nil && commit.Depth+1 >= run.Claim.Depth
 		})
-		if needed || head.Depth-commit.Depth < keep || time.Since(commit.CreatedAt) < age {
+		if needed || head.Depth+coming-commit.Depth < max(keep, 1) || time.Since(commit.CreatedAt) < age {
 			oldest = commit
 		}
 	}

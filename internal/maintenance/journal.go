@@ -3,6 +3,8 @@ package maintenance
 import (
 	"context"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
@@ -45,12 +47,33 @@ type stagedOutput struct {
 	// File is nil if no row was left.
 	File    *tables.Packed `json:"file,omitzero"`
 	Sources []stagedSource `json:"sources"`
+	// Sorted means that the rows are in the table's sort order instead.
+	Sorted bool `json:"sorted,omitzero"`
 }
 
 type stagedSource struct {
 	Path string `json:"path"`
-	// Dropped is a serialized 64-bit Roaring bitmap of positions.
-	Dropped []byte `json:"dropped,omitempty"`
+	// Dropped holds the positions of the rows left out, and Matched those of them that equality deletes took.
+	Dropped packedRows `json:"dropped,omitempty"`
+	Matched packedRows `json:"matched,omitempty"`
+}
+
+// packedRows is a serialized 64-bit Roaring bitmap, or empty for no rows.
+type packedRows []byte
+
+func packRows(rows *roaring64.Bitmap) (packedRows, error) {
+	if rows == nil {
+		return nil, nil
+	}
+	return rows.ToBytes()
+}
+
+func (p packedRows) unpack() (*roaring64.Bitmap, error) {
+	rows := roaring64.New()
+	if len(p) == 0 {
+		return rows, nil
+	}
+	return rows, rows.UnmarshalBinary(p)
 }
 
 // runPrefix holds the journal of the run with a nonce.

@@ -25,6 +25,9 @@ type tablePlan struct {
 	// folded are the delete files to remove. What they take from kept fragments
 	// goes to one new file for each of their partitions.
 	folded []*tables.File
+	// equality are the equality delete files. Each fragment that one may apply to
+	// is in a bin, so all of them go. Their rows are not in deleted until staging.
+	equality *tables.Equality
 	// lacking are the kept fragments that need each kind of sidecar.
 	lacking map[tables.SidecarKind][]*tables.File
 	measures
@@ -67,7 +70,10 @@ func (b Bounds) plan(ctx context.Context, g *graph.Graph, entry graph.Entry, ver
 	if err != nil {
 		return nil, err
 	}
-	p.deleted = tables.Applied(deletes, p.contents.Fragments)
+	if err := tables.CheckPartitions(deletes, p.contents.Fragments); err != nil {
+		return nil, err
+	}
+	p.deleted, p.equality = tables.Applied(deletes, p.contents.Fragments), t.Equality(p.contents.Deletes)
 	for _, fragments := range byPartition(p.contents.Fragments) {
 		p.pack(fragments, cmp.Or(t.TargetBytes(), b.TargetFileBytes), b.DeletedPercent)
 	}
@@ -106,7 +112,8 @@ func (p *tablePlan) pack(fragments []*tables.File, target, deletedPercent int64)
 	// needed holds for a fragment that is worth rewriting even alone.
 	needed := func(f *tables.File) bool {
 		deleted := p.deleted.Count(f.Path)
-		return f.Rows == 0 || p.table.Displaced(f) || deleted > 0 && (isSmall(f.Bytes, target) || deleted*100 >= f.Rows*deletedPercent)
+		return f.Rows == 0 || p.table.Displaced(f) || p.equality.MayApply(f) ||
+			deleted > 0 && (isSmall(f.Bytes, target) || deleted*100 >= f.Rows*deletedPercent)
 	}
 	var bin []*tables.File
 	var size int64
@@ -203,6 +210,7 @@ func (p *tablePlan) reasons() string {
 	add(p.fragments, "rewrite %d small or partly deleted fragments")
 	add(dropped, "drop %d deleted rows")
 	add(int64(len(p.folded)), "fold %d delete files")
+	add(int64(len(p.equality.Files)), "apply %d equality delete files")
 	add(p.indexRows, "index %d rows")
 	add(int64(len(p.lacking[tables.Adjacency])), "add %d kept fragments to the adjacency artifact")
 	if p.contents.ManifestsNeedMerging() {

@@ -1,13 +1,17 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/tables"
@@ -67,15 +71,21 @@ func (r *reach) addHistory(ctx context.Context, from string, floor uint64) error
 
 func (r *reach) addTable(ctx context.Context, entry graph.Entry) (struct{}, error) {
 	t, err := tables.Open(ctx, r.graph, entry)
+	var unclear error
 	if err == nil {
 		err = t.Reach(ctx, func(location string) bool {
 			if key, inside := tables.KeyOf(r.graph, location); inside {
 				return r.first(key)
 			}
+			if !r.partial && strings.Contains(location, "/"+r.graph.Lifetime+"/") {
+				unclear = fault.Because(
+					fault.Invalid("table %q names a file of the graph by a path with empty, . or .. parts, so nothing can be deleted safely", t.Key),
+					fmt.Errorf("location %q", location))
+			}
 			return r.first("outside " + location)
 		})
 	}
-	return struct{}{}, r.tolerate(err)
+	return struct{}{}, cmp.Or(unclear, r.tolerate(err))
 }
 
 func (r *reach) tolerate(err error) error {

@@ -21,13 +21,17 @@ const (
 	replaced  conflict = "the table was dropped or replaced during the run"
 	rewritten conflict = "another commit removed a file that the rewrite had read"
 	reclaimed conflict = "a cleanup removed a file that the run needed"
+	reordered conflict = "another commit deleted rows by position from a file whose rows the rewrite had sorted"
+	backdated conflict = "another commit added a file under an old sequence number, which changes what equality deletes apply to"
 )
 
 // destination is where the surviving rows of a source went.
 type destination struct {
-	path    string
-	offset  int64
-	dropped *roaring64.Bitmap
+	path   string
+	offset int64
+	sorted bool
+	// dropped and matched are as in stagedSource.
+	dropped, matched *roaring64.Bitmap
 }
 
 // rebase stages the rewrite as a change to the table's state in entry.
@@ -58,7 +62,7 @@ func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.En
 	if err != nil {
 		return graph.Update{}, err
 	}
-	before, err := t.LiveRows(ctx)
+	before, err := survivors(ctx, t, contents, moved)
 	if err != nil {
 		return graph.Update{}, err
 	}
@@ -87,7 +91,7 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 		return file.FilePath(), nil
 	}
 	for _, output := range s.Outputs {
-		var to destination
+		to := destination{sorted: output.Sorted}
 		var err error
 		if output.File != nil {
 			if to.path, err = add(*output.File); err != nil {
@@ -98,10 +102,11 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 			if live[source.Path] == nil {
 				return change, nil, rewritten
 			}
-			if to.dropped = roaring64.New(); len(source.Dropped) > 0 {
-				if err := to.dropped.UnmarshalBinary(source.Dropped); err != nil {
-					return change, nil, fmt.Errorf("decode dropped rows: %w", err)
-				}
+			if to.dropped, err = source.Dropped.unpack(); err == nil {
+				to.matched, err = source.Matched.unpack()
+			}
+			if err != nil {
+				return change, nil, fmt.Errorf("decode dropped rows: %w", err)
 			}
 			change.Remove[source.Path], moved[source.Path] = true, to
 			to.offset += live[source.Path].Rows - int64(to.dropped.GetCardinality())
@@ -118,11 +123,48 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 			return change, nil, err
 		}
 	}
-	return change, moved, nil
+	return change, moved, s.checkEquality(t, contents, change.Remove)
+}
+
+// checkEquality makes sure that each equality delete takes the same rows after the
+// change: those that go apply to no fragment that stays, and those that stay
+// and apply to a source are new enough to apply to its output.
+func (s *stagedTable) checkEquality(t *tables.Table, contents *tables.Contents, remove map[string]bool) error {
+	var going, old []*tables.File
+	for _, file := range contents.Deletes {
+		if remove[file.Path] {
+			going = append(going, file)
+		} else if file.Sequence <= s.Sequence {
+			old = append(old, file)
+		}
+	}
+	applied, missed := t.Equality(going), t.Equality(old)
+	for _, fragment := range contents.Fragments {
+		if remove[fragment.Path] && missed.MayApply(fragment) || !remove[fragment.Path] && applied.MayApply(fragment) {
+			return backdated
+		}
+	}
+	return nil
+}
+
+// survivors counts the rows that the table must hold after the change, before
+// newer equality deletes: its live rows, less those that the rewrite matched.
+func survivors(ctx context.Context, t *tables.Table, contents *tables.Contents, moved map[string]destination) (rows int64, err error) {
+	deleted, err := t.Deleted(ctx, contents.Deletes, contents.Fragments)
+	if err != nil {
+		return 0, err
+	}
+	for path, to := range moved {
+		deleted.Merge(tables.Positions{path: to.matched})
+	}
+	for _, fragment := range contents.Fragments {
+		rows += fragment.Rows - deleted.Count(fragment.Path)
+	}
+	return rows, nil
 }
 
 // carryDeletes replaces the delete files that landed during the rewrite and name
-// its sources. A rewrite keeps row order, so each such row has a known new place.
+// its sources. Unless the rewrite sorted, each such row has a known new place.
 func carryDeletes(ctx context.Context, t *tables.Table, stage *tables.Stage, contents *tables.Contents, moved map[string]destination, change *tables.Change) error {
 	sources := slices.DeleteFunc(slices.Clone(contents.Fragments), func(f *tables.File) bool { return !change.Remove[f.Path] })
 	later := slices.DeleteFunc(tables.Covering(contents.Deletes, sources), func(f *tables.File) bool { return change.Remove[f.Path] })
@@ -148,6 +190,9 @@ func carryDeletes(ctx context.Context, t *tables.Table, stage *tables.Stage, con
 				continue
 			}
 			for rows := roaring64.AndNot(positions, to.dropped).Iterator(); rows.HasNext(); {
+				if to.sorted {
+					return reordered
+				}
 				position := rows.Next()
 				carried.Add(to.path, to.offset+int64(position-to.dropped.Rank(position)))
 			}

@@ -31,6 +31,10 @@ func (o *Optimize) stage(ctx context.Context, cursor *Cursor, plan *tablePlan, r
 			return err
 		}
 	}
+	result.Outcome.FragmentsAdded = uint64(len(s.written))
+	for _, file := range plan.equality.Files {
+		s.staged.Folded = append(s.staged.Folded, file.Path)
+	}
 	if err := s.foldDeletes(ctx); err != nil {
 		return err
 	}
@@ -55,7 +59,7 @@ func (o *Optimize) stage(ctx context.Context, cursor *Cursor, plan *tablePlan, r
 		result.Artifact.Outcome = contract.ArtifactRefreshed
 	}
 
-	if len(plan.bins)+len(plan.folded)+len(s.staged.Sidecars) == 0 && !plan.contents.ManifestsNeedMerging() {
+	if len(plan.bins)+len(s.staged.Folded)+len(s.staged.Sidecars) == 0 && !plan.contents.ManifestsNeedMerging() {
 		result.Outcome.Outcome = contract.TableUnchanged
 		return nil
 	}
@@ -63,15 +67,21 @@ func (o *Optimize) stage(ctx context.Context, cursor *Cursor, plan *tablePlan, r
 	return nil
 }
 
-func (s *stager) rewrite(ctx context.Context, bin []*tables.File) (err error) {
-	var output stagedOutput
+func (s *stager) rewrite(ctx context.Context, bin []*tables.File) error {
+	matched, err := s.equality.Match(ctx, bin)
+	if err != nil {
+		return err
+	}
+	s.deleted.Merge(matched)
+	output := stagedOutput{Sorted: s.table.Sorts()}
 	var live int64
 	for _, fragment := range bin {
 		source := stagedSource{Path: fragment.Path}
-		if dropped := s.deleted[fragment.Path]; dropped != nil {
-			if source.Dropped, err = dropped.ToBytes(); err != nil {
-				return fmt.Errorf("encode dropped rows: %w", err)
-			}
+		if source.Dropped, err = packRows(s.deleted[fragment.Path]); err == nil {
+			source.Matched, err = packRows(matched[fragment.Path])
+		}
+		if err != nil {
+			return fmt.Errorf("encode dropped rows: %w", err)
 		}
 		output.Sources, live = append(output.Sources, source), live+s.live(fragment)
 	}

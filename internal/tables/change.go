@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -177,7 +178,13 @@ func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files [
 		} else {
 			live = append(live, file)
 		}
-		entry := iceberg.NewManifestEntry(iceberg.EntryStatusEXISTING, &file.snapshotID, &file.Sequence, &file.fileSequence, file.Data)
+		data := file.Data
+		if format := data.FileFormat(); format != iceberg.ParquetFile && strings.EqualFold(string(format), string(iceberg.ParquetFile)) && file.Rows > 0 {
+			if data, err = relabel(data, spec, data.Partition()); err != nil {
+				return manifest{}, err
+			}
+		}
+		entry := iceberg.NewManifestEntry(iceberg.EntryStatusEXISTING, &file.snapshotID, &file.Sequence, &file.fileSequence, data)
 		if err := write(entry); err != nil {
 			return manifest{}, fmt.Errorf("write a manifest entry: %w", err)
 		}
@@ -195,17 +202,27 @@ func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files [
 
 // schemaOf returns the newest schema that has every source column of spec.
 func (t *Table) schemaOf(spec *iceberg.PartitionSpec) *iceberg.Schema {
-	if spec.NumFields() == 0 {
-		return t.schema
+	var ids []int
+	for _, field := range spec.Fields() {
+		ids = append(ids, field.SourceID())
 	}
-schemas:
-	for _, schema := range slices.Backward(append(t.Metadata.Schemas(), t.schema)) {
-		for _, field := range spec.Fields() {
-			if _, found := schema.FindFieldByID(field.SourceID()); !found {
-				continue schemas
+	return t.schemaWith(ids...)
+}
+
+// schemaWith returns the newest schema that has all the fields, or else the current one.
+func (t *Table) schemaWith(ids ...int) *iceberg.Schema {
+	suits := func(schema *iceberg.Schema) bool {
+		return !slices.ContainsFunc(ids, func(id int) bool {
+			_, found := schema.FindFieldByID(id)
+			return !found
+		})
+	}
+	if !suits(t.schema) {
+		for _, schema := range slices.Backward(t.Metadata.Schemas()) {
+			if suits(schema) {
+				return schema
 			}
 		}
-		return schema
 	}
 	return t.schema
 }

@@ -58,7 +58,7 @@ func newFile(data iceberg.DataFile, spec int, snapshotID, sequence, fileSequence
 	values := data.Partition()
 	for _, id := range slices.Sorted(maps.Keys(values)) {
 		if values[id] != nil {
-			file.Partition.Values += fmt.Sprintf("%d=%q;", id, fmt.Sprint(values[id]))
+			file.Partition.Values += string(appendKey(appendKey(nil, id), values[id]))
 		}
 	}
 	column := idField
@@ -203,6 +203,9 @@ func (t *Table) Reach(ctx context.Context, visit func(location string) bool) err
 		visit(statistics.StatisticsPath)
 	}
 	for _, snapshot := range t.Metadata.Snapshots() {
+		if snapshot.ManifestList == "" {
+			return fault.Invalid("table %q has a snapshot without a manifest list, so the files that it needs are unknown", t.Key)
+		}
 		if !visit(snapshot.ManifestList) {
 			continue
 		}

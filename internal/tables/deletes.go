@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/cache"
+	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 )
 
@@ -106,6 +107,20 @@ func Applied(deletes []DeleteFile, fragments []*File) Positions {
 		}
 	}
 	return applied
+}
+
+// CheckPartitions refuses a position delete for a fragment of another partition.
+// Some readers apply it and some do not, so no rewrite keeps the rows of both.
+func CheckPartitions(deletes []DeleteFile, fragments []*File) error {
+	byPath := ByPath(fragments)
+	for _, d := range deletes {
+		for path := range d.Listed {
+			if f := byPath[path]; f != nil && f.Partition != d.Partition && f.Sequence <= d.Sequence {
+				return fault.Invalid("a position delete file names a fragment of another partition, and readers disagree on whether it applies")
+			}
+		}
+	}
+	return nil
 }
 
 // ByPath indexes files.

@@ -11,14 +11,12 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
@@ -66,15 +64,17 @@ type fileReader struct {
 	table   *Table
 	file    storage.Reader
 	records pqarrow.RecordReader
-	// stored is the schema of what records gives; wanted and form are the schema to give.
-	stored, wanted *iceberg.Schema
-	form           *arrow.Schema
+	// wanted and form are the schema to give.
+	wanted     []iceberg.NestedField
+	form       *arrow.Schema
+	mapping    iceberg.NameMapping
+	projection projection
 }
 
 // reader opens a file for the columns of wanted, in batches of at most limit rows.
 func (t *Table) reader(ctx context.Context, s source, wanted *iceberg.Schema, limit int64) (r *fileReader, err error) {
 	defer t.describe(&err, "a data file")
-	r = &fileReader{table: t, wanted: wanted}
+	r = &fileReader{table: t, wanted: wanted.Fields(), mapping: t.mapping(), projection: t.projectionOf(s.File)}
 	if r.form, err = arrowSchema(wanted); err != nil {
 		return nil, err
 	}
@@ -104,6 +104,8 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 		group := stored.MetaData().RowGroup(i)
 		limit = min(limit, max(group.NumRows(), 1)*batchBytes/max(group.TotalByteSize(), 1)+1)
 	}
+	// An Arrow schema that the writer left would bring back its dictionaries, views and zones.
+	stored.MetaData().FileMetaData.KeyValueMetadata = nil
 	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: limit}, memory.DefaultAllocator)
 	if err != nil {
 		return damaged(err)
@@ -111,25 +113,37 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 	if s.Rows == 0 {
 		return nil
 	}
-	if r.records, err = columns.GetRecordReader(ctx, leavesOf(stored.MetaData().Schema, r.wanted), nil); err != nil {
-		return damaged(err)
+	leaves, err := r.leaves(columns.Manifest, stored.MetaData().Schema)
+	if err != nil {
+		return err
 	}
-	r.stored, err = table.ArrowSchemaToIcebergWithOptions(r.records.Schema(), table.ArrowToIcebergOptions{
-		NameMapping: r.table.Metadata.NameMapping(), TableSchema: r.table.schema,
-	})
+	r.records, err = columns.GetRecordReader(ctx, leaves, nil)
 	return damaged(err)
 }
 
-// leavesOf returns the file's columns under wanted's fields. For a file without
-// field ids it returns nil, which reads them all.
-func leavesOf(stored *schema.Schema, wanted *iceberg.Schema) []int {
+// leaves returns the file's columns under the wanted fields, and at least one, to count rows by.
+func (r *fileReader) leaves(manifest *pqarrow.SchemaManifest, stored *schema.Schema) ([]int, error) {
+	roots := make([]arrow.Field, len(manifest.Fields))
+	for i, root := range manifest.Fields {
+		roots[i] = *root.Field
+	}
+	needed := map[schema.Node]bool{}
+	for _, field := range r.wanted {
+		at, _, err := find(roots, r.mapping, field.ID)
+		if err != nil {
+			return nil, err
+		}
+		if at >= 0 {
+			needed[stored.Root().Field(at)] = true
+		}
+	}
 	var leaves []int
 	for i := range stored.NumColumns() {
-		if _, found := wanted.FindFieldByID(int(stored.ColumnRoot(i).FieldID())); found {
+		if needed[stored.ColumnRoot(i)] || len(needed) == 0 && stored.ColumnRoot(i) == stored.ColumnRoot(0) {
 			leaves = append(leaves, i)
 		}
 	}
-	return leaves
+	return leaves, nil
 }
 
 // next returns the next batch, or io.EOF.
@@ -150,11 +164,14 @@ func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) 
 	if err != nil {
 		return nil, err
 	}
-	projected, err := table.ToRequestedSchema(ctx, r.wanted, r.stored, batch, table.SchemaOptions{IncludeFieldIDs: true})
+	// The Parquet reader reuses its batch, and a caller may keep ours.
+	batch.Retain()
+	stored := group{batch.Schema().Fields(), batch.Columns(), int(batch.NumRows()), r.mapping, never}
+	columns, err := r.projection.group(ctx, r.wanted, r.form.Fields(), stored)
 	if err != nil {
 		return nil, err
 	}
-	return array.NewRecordBatch(r.form, projected.Columns(), projected.NumRows()), nil
+	return array.NewRecordBatch(r.form, columns, batch.NumRows()), nil
 }
 
 func (r *fileReader) close() {
@@ -185,7 +202,6 @@ func (t *Table) read(ctx context.Context, s source, wanted *iceberg.Schema, visi
 			return err
 		}
 		position += batch.NumRows()
-		batch.Release()
 	}
 	return nil
 }
@@ -199,15 +215,13 @@ func without(ctx context.Context, batch arrow.RecordBatch, first int64, dropped 
 	if positions.AdvanceIfNeeded(uint64(first)); !positions.HasNext() || positions.PeekNext() >= end {
 		return batch, nil
 	}
-	keep := array.NewBooleanBuilder(memory.DefaultAllocator)
-	for position := uint64(first); position < end; position++ {
-		keep.Append(!dropped.Contains(position))
+	kept := make([]int32, 0, batch.NumRows())
+	for row := range int32(batch.NumRows()) {
+		if !dropped.Contains(uint64(first) + uint64(row)) {
+			kept = append(kept, row)
+		}
 	}
-	kept, err := compute.FilterRecordBatch(ctx, batch, keep.NewArray(), compute.DefaultFilterOptions())
-	if err != nil {
-		return nil, fmt.Errorf("drop deleted rows: %w", err)
-	}
-	return kept, nil
+	return takeRows(ctx, batch, kept)
 }
 
 // Scan calls visit with the table's live rows, oldest first. A batch is valid during the call.

@@ -11,9 +11,12 @@ import (
 	"github.com/graphkeep/graphkeep/internal/splice"
 )
 
-// Rewrite stages one fragment that holds, in order, the rows of sources that
-// are not in dropped. The sources share a partition.
+// Rewrite stages one fragment that holds the rows of sources that are not in
+// dropped. The sources share a partition. Unless the table Sorts, rows keep their order.
 func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (iceberg.DataFile, error) {
+	if t.Sorts() {
+		return t.rewriteSorted(ctx, stage, sources, dropped)
+	}
 	if file, err := t.splice(ctx, stage, sources, dropped); !errors.Is(err, splice.ErrUnsuited) {
 		return file, err
 	}

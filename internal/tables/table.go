@@ -24,10 +24,11 @@ type Table struct {
 	// Type is nil if no schema declares the table.
 	Type *graph.Type
 
-	graph  *graph.Graph
-	uuid   string
-	schema *iceberg.Schema
-	props  iceberg.Properties
+	graph   *graph.Graph
+	uuid    string
+	schema  *iceberg.Schema
+	props   iceberg.Properties
+	mapping func() iceberg.NameMapping
 
 	mu       sync.Mutex
 	contents *Contents
@@ -60,6 +61,7 @@ func newTable(g *graph.Graph, key, metadataKey string, metadata table.Metadata) 
 	return &Table{
 		Key: key, MetadataKey: metadataKey, Metadata: metadata,
 		graph: g, uuid: metadata.TableUUID().String(), schema: metadata.CurrentSchema(), props: metadata.Properties(),
+		mapping: sync.OnceValue(metadata.NameMapping),
 	}
 }
 
@@ -182,14 +184,19 @@ func (t *Table) Rewritable(contents *Contents) error {
 	if version := t.Metadata.Version(); version != 2 {
 		return fault.Invalid("the table has Iceberg format version %d, and only version 2 can be rewritten", version)
 	}
+	encrypted := t.props["encryption.key-id"] != ""
+	for range t.Metadata.EncryptionKeys() {
+		encrypted = true
+	}
+	if encrypted {
+		return fault.Invalid("the table is encrypted")
+	}
 	for _, file := range contents.Files() {
 		switch {
 		case !strings.EqualFold(string(file.Data.FileFormat()), string(iceberg.ParquetFile)):
 			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten", file.Data.FileFormat())
 		case len(file.Data.KeyMetadata()) > 0:
 			return fault.Invalid("the table holds encrypted files")
-		case file.Data.ContentType() == iceberg.EntryContentEqDeletes:
-			return fault.Invalid("the table holds equality deletes")
 		}
 	}
 	return nil

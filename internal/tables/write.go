@@ -47,6 +47,9 @@ func arrowSchema(schema *iceberg.Schema) (*arrow.Schema, error) {
 type output struct {
 	describe table.DataFileArgs
 	sink     *sink
+	// spec and partition say where the file belongs.
+	spec      *iceberg.PartitionSpec
+	partition map[int]any
 }
 
 func (t *Table) fragmentArgs() table.DataFileArgs {
@@ -58,11 +61,10 @@ func (t *Table) newOutput(ctx context.Context, stage *Stage, like *File, describ
 	o, key := &output{describe: describe}, newKey(t.uuid, "data", suffix)
 	o.describe.Format, o.describe.FilePath, o.describe.Spec = iceberg.ParquetFile, t.graph.Store.Location(key), *iceberg.UnpartitionedSpec
 	if like != nil {
-		spec := t.Metadata.PartitionSpecByID(like.Partition.Spec)
-		if spec == nil {
+		if o.spec = t.Metadata.PartitionSpecByID(like.Partition.Spec); o.spec == nil {
 			return nil, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, like.Partition.Spec))
 		}
-		o.describe.Spec, o.describe.PartitionValues = *spec, like.Data.Partition()
+		o.partition = like.Data.Partition()
 	}
 	o.sink, err = stage.create(ctx, key)
 	return o, err
@@ -92,9 +94,38 @@ func (o *output) complete(footer func() (*metadata.FileMetaData, error)) (file i
 		if file, err = table.DataFileFromMetadata(o.describe); err != nil {
 			return err
 		}
+		// Given the spec, the library would guess null partition values from the file's bounds.
+		if o.spec != nil {
+			if file, err = relabel(file, o.spec, o.partition); err != nil {
+				return err
+			}
+		}
 		return o.sink.complete()
 	})
 	return file, err
+}
+
+// relabel describes a Parquet file anew, in a partition and with its format spelt as every reader knows it.
+func relabel(file iceberg.DataFile, spec *iceberg.PartitionSpec, partition map[int]any) (iceberg.DataFile, error) {
+	b, err := iceberg.NewDataFileBuilder(*spec, file.ContentType(), file.FilePath(), iceberg.ParquetFile, partition, nil, nil, file.Count(), file.FileSizeBytes())
+	if err != nil {
+		return nil, fmt.Errorf("describe a file: %w", err)
+	}
+	b.ColumnSizes(file.ColumnSizes()).ValueCounts(file.ValueCounts()).NullValueCounts(file.NullValueCounts()).NaNValueCounts(file.NaNValueCounts()).
+		LowerBoundValues(file.LowerBoundValues()).UpperBoundValues(file.UpperBoundValues())
+	if offsets := file.SplitOffsets(); offsets != nil {
+		b.SplitOffsets(offsets)
+	}
+	if ids := file.EqualityFieldIDs(); ids != nil {
+		b.EqualityFieldIDs(ids)
+	}
+	if order := file.SortOrderID(); order != nil {
+		b.SortOrderID(*order)
+	}
+	if referenced := file.ReferencedDataFile(); referenced != nil {
+		b.ReferencedDataFile(*referenced)
+	}
+	return b.Build(), nil
 }
 
 // Abort discards the file, unless it was closed.

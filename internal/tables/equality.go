@@ -1,0 +1,180 @@
+package tables
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/graphkeep/graphkeep/internal/fault"
+)
+
+// everywhere is the scope of the equality deletes of an unpartitioned spec.
+var everywhere = Partition{Spec: -1}
+
+// Equality is a set of equality delete files. Each takes the rows that equal one
+// of its own in its key columns, from the strictly older fragments of its scope.
+// It is not safe for concurrent use.
+type Equality struct {
+	Files []*File
+
+	table  *Table
+	scopes map[Partition][]*File
+	newest map[Partition]int64
+	// loaded holds the keys of everywhere, and of the partition last matched.
+	loaded map[Partition][]*keySet
+}
+
+// Equality picks the equality delete files from files. It reads nothing.
+func (t *Table) Equality(files []*File) *Equality {
+	e := &Equality{table: t, scopes: map[Partition][]*File{}, newest: map[Partition]int64{}}
+	for _, file := range files {
+		if file.Data.ContentType() != iceberg.EntryContentEqDeletes {
+			continue
+		}
+		scope := file.Partition
+		if spec := t.Metadata.PartitionSpecByID(scope.Spec); spec != nil && spec.IsUnpartitioned() {
+			scope = everywhere
+		}
+		e.Files, e.scopes[scope], e.newest[scope] = append(e.Files, file), append(e.scopes[scope], file), max(e.newest[scope], file.Sequence)
+	}
+	return e
+}
+
+// MayApply reports whether a fragment is subject to one of the files.
+func (e *Equality) MayApply(fragment *File) bool {
+	return fragment.Sequence < max(e.newest[everywhere], e.newest[fragment.Partition])
+}
+
+// Match returns the rows that the files take from fragments of one partition.
+// It reads only key columns.
+func (e *Equality) Match(ctx context.Context, fragments []*File) (Positions, error) {
+	matched := Positions{}
+	fragments = slices.DeleteFunc(slices.Clone(fragments), func(f *File) bool { return !e.MayApply(f) })
+	if len(fragments) == 0 {
+		return matched, nil
+	}
+	sets, err := e.load(ctx, fragments[0].Partition)
+	if err != nil {
+		return nil, err
+	}
+	for s, err := range e.table.sources(ctx, fragments) {
+		if err != nil {
+			return nil, err
+		}
+		for _, set := range sets {
+			err := set.each(ctx, e.table, s, func(position int64, key []byte) {
+				if s.Sequence < set.newest[string(key)] {
+					matched.Add(s.Path, position)
+				}
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return matched, nil
+}
+
+func (e *Equality) load(ctx context.Context, partition Partition) (_ []*keySet, err error) {
+	e.loaded = map[Partition][]*keySet{everywhere: e.loaded[everywhere], partition: e.loaded[partition]}
+	for scope, sets := range e.loaded {
+		if sets == nil {
+			if e.loaded[scope], err = e.table.readKeySets(ctx, e.scopes[scope]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return slices.Concat(e.loaded[everywhere], e.loaded[partition]), nil
+}
+
+// keySet is the rows of the delete files that share their key columns.
+type keySet struct {
+	schema  *iceberg.Schema
+	columns []fieldPath
+	// newest gives the highest sequence number that deletes each key.
+	newest map[string]int64
+}
+
+func (t *Table) readKeySets(ctx context.Context, files []*File) (sets []*keySet, _ error) {
+	byColumns := map[string]*keySet{}
+	for s, err := range t.sources(ctx, files) {
+		if err != nil {
+			return nil, err
+		}
+		ids := slices.Sorted(slices.Values(s.Data.EqualityFieldIDs()))
+		set := byColumns[fmt.Sprint(ids)]
+		if set == nil {
+			if set, err = t.newKeySet(ids); err != nil {
+				return nil, err
+			}
+			sets, byColumns[fmt.Sprint(ids)] = append(sets, set), set
+		}
+		err = set.each(ctx, t, s, func(_ int64, key []byte) { set.newest[string(key)] = max(set.newest[string(key)], s.Sequence) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	return sets, nil
+}
+
+// newKeySet takes each column from the newest schema that has it: a delete
+// still applies by a column that was dropped since.
+func (t *Table) newKeySet(ids []int) (*keySet, error) {
+	if len(ids) == 0 {
+		return nil, fault.Invalid("an equality delete file names no key column")
+	}
+	var fields []iceberg.NestedField
+	for _, id := range ids {
+		schema := t.schemaWith(id)
+		path := pathTo(schema.Fields(), id)
+		if path == nil {
+			return nil, fault.Invalid("an equality delete file has the key column %d, which is no primitive column of the table", id)
+		}
+		fields = graft(fields, schema.Fields(), path)
+	}
+	set := &keySet{schema: iceberg.NewSchema(0, fields...), newest: map[string]int64{}}
+	for _, id := range ids {
+		set.columns = append(set.columns, pathTo(fields, id))
+	}
+	return set, nil
+}
+
+// graft adds to fields the one that path leads to in from, with the structs around it.
+func graft(fields, from []iceberg.NestedField, path fieldPath) []iceberg.NestedField {
+	field := from[path[0]]
+	at := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == field.ID })
+	if at < 0 {
+		// A dropped column may share its name with a later one.
+		at, fields = len(fields), append(fields, iceberg.NestedField{ID: field.ID, Name: field.Name + "#" + strconv.Itoa(field.ID), Type: &iceberg.StructType{}})
+	}
+	if len(path) == 1 {
+		fields[at].Type = field.Type
+	} else {
+		inner := graft(fields[at].Type.(*iceberg.StructType).FieldList, field.Type.(*iceberg.StructType).FieldList, path[1:])
+		fields[at].Type = &iceberg.StructType{FieldList: inner}
+	}
+	return fields
+}
+
+// each calls visit with the key of every row of a file. A null equals a null.
+func (k *keySet) each(ctx context.Context, t *Table, s source, visit func(position int64, key []byte)) error {
+	var key []byte
+	return t.read(ctx, s, k.schema, func(first int64, batch arrow.RecordBatch) error {
+		for row := range int(batch.NumRows()) {
+			key = key[:0]
+			for _, column := range k.columns {
+				if value := column.at(batch, row); value == nil {
+					key = append(key, 0)
+				} else {
+					key = appendKey(append(key, 1), value.Any())
+				}
+			}
+			visit(first+int64(row), key)
+		}
+		return nil
+	})
+}
