@@ -1,8 +1,10 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -10,10 +12,29 @@ import (
 )
 
 // pyIceberg runs a step of the PyIceberg script against a server, as the writer.
+// The server's AWS variables, if it has any, become the client's settings for S3.
 func pyIceberg[T any](t *testing.T, server *served, step ...string) T {
 	t.Helper()
-	args := append([]string{server.API + "/iceberg", tokenOf("writer")}, step...)
-	return parse[T](t, string(testkit.Python(t, "testdata/iceberg_client.py", args...)))
+	settings := map[string]string{"uri": server.API + "/iceberg", "token": tokenOf("writer"), "warehouse": "g"}
+	forS3 := map[string]string{
+		"AWS_ENDPOINT_URL_S3": "s3.endpoint", "AWS_REGION": "s3.region",
+		"AWS_ACCESS_KEY_ID": "s3.access-key-id", "AWS_SECRET_ACCESS_KEY": "s3.secret-access-key",
+	}
+	for _, variable := range server.command.Env {
+		if name, value, _ := strings.Cut(variable, "="); forS3[name] != "" {
+			settings[forS3[name]] = value
+		}
+	}
+	encoded, err := json.Marshal(settings)
+	require.NoError(t, err)
+	return parse[T](t, string(testkit.Python(t, "testdata/iceberg_client.py", append([]string{string(encoded)}, step...)...)))
+}
+
+// toured is what the script's tour of the catalog saw.
+type toured struct {
+	People     []string `json:"people"`
+	Refusal    string   `json:"refusal"`
+	Registered []string `json:"registered"`
 }
 
 func outcomesByKey(tables []contract.TableOutcome) map[string]contract.TableOutcome {
@@ -32,12 +53,9 @@ func TestPyIcebergUsesTheCatalog(t *testing.T) {
 	server := serveRoot(t, root, settings)
 	operator := shell{t: t}.as("operator").with("GRAPHKEEP_TARGET=" + server.API)
 
-	toured := pyIceberg[struct {
-		People  []string `json:"people"`
-		Refusal string   `json:"refusal"`
-	}](t, server, "tour", outside)
-	require.Equal(t, []string{"p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9"}, toured.People)
-	require.Contains(t, toured.Refusal, "belongs to the graph's schema")
+	tour := pyIceberg[toured](t, server, "tour", "file://"+outside)
+	require.Equal(t, []string{"p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9"}, tour.People)
+	require.Contains(t, tour.Refusal, "belongs to the graph's schema")
 
 	// A command on the root reads outside it only under its own setting.
 	direct := shell{t: t}.with("GRAPHKEEP_TARGET=" + root)
@@ -71,4 +89,27 @@ func TestPyIcebergUsesTheCatalog(t *testing.T) {
 	require.Equal(t, "replace", after.Operation)
 	require.Equal(t, after.Partitions, after.Fragments)
 	require.LessOrEqual(t, after.Partitions, before.Partitions)
+}
+
+func TestPyIcebergUsesTheCatalogOnS3(t *testing.T) {
+	t.Parallel()
+	// The allowed prefix holds the root, as it will where one bucket has everything.
+	root, bucket := testkit.NewS3Root(), "s3://"+testkit.Bucket
+	settings := append(testkit.StartS3(t).Env(), "GRAPHKEEP_ICEBERG_ALLOWED_PREFIXES="+bucket, "GRAPHKEEP_CLEANUP_GRACE_SECONDS=0")
+	direct := shell{t: t, env: settings}.with("GRAPHKEEP_TARGET=" + root)
+	direct.run("init", "--graph", "g", "--schema", writeFile(t, t.TempDir(), "schema.yaml", testSchema))
+	direct.feed(testRows(0, 2)).run("load", "-")
+	server := serveRoot(t, root, settings, "--state-dir", t.TempDir())
+
+	tour := pyIceberg[toured](t, server, "tour", bucket+"/lake")
+	require.Equal(t, []string{"p0", "p1"}, tour.People)
+	require.Len(t, tour.Registered, 18)
+	require.Regexp(t, `tour:back +optimized +3 +1`, direct.run("optimize", "--tables", "tour:back"))
+	direct.run("cleanup", "--keep", "1", "--confirm")
+	require.Equal(t, tour.Registered, pyIceberg[[]string](t, server, "reread"))
+
+	for _, location := range []string{root + "/cluster.json", strings.Replace(root, "s3:", "s3a:", 1) + "/cluster.json"} {
+		answer := server.send("writer", "POST", "/iceberg/v1/g/namespaces/tour/register", `{"name":"t2","metadata-location":"`+location+`"}`)
+		require.Contains(t, answer.body, "is in the root")
+	}
 }

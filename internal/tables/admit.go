@@ -40,13 +40,14 @@ type Admitted struct {
 type admission struct {
 	Admitted
 	// known holds the locations that the head reaches already, or that this walk has checked.
-	known map[string]bool
+	// walked does so for manifests, since to know a file is not to know what it names.
+	known, walked map[string]bool
 }
 
 // Admit checks each location that metadata names and base does not. base is the table at
 // the head, or nil if it is new. Of the table's history, only new snapshots are read.
 func Admit(ctx context.Context, g *graph.Graph, key string, base *Table, metadata table.Metadata) (*Admitted, error) {
-	a := &admission{Admitted{table: newTable(g, key, "", metadata)}, map[string]bool{}}
+	a := &admission{Admitted{table: newTable(g, key, "", metadata)}, map[string]bool{}, map[string]bool{}}
 	if err := a.directories(base); err != nil {
 		return nil, err
 	}
@@ -139,7 +140,7 @@ func (a *admission) learn(ctx context.Context, base *Table, added []table.Snapsh
 		return err
 	}
 	for _, m := range contents.manifests {
-		a.known[m.FilePath()] = true
+		a.walked[m.FilePath()] = true
 		for _, file := range m.files {
 			a.known[file.Path] = true
 		}
@@ -156,7 +157,7 @@ func (a *admission) learn(ctx context.Context, base *Table, added []table.Snapsh
 				return err
 			}
 			for _, m := range listed {
-				a.known[m.FilePath()] = true
+				a.walked[m.FilePath()] = true
 			}
 		}
 	}
@@ -175,13 +176,13 @@ func (a *admission) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 	if err != nil {
 		return unreadable("the manifest list"+of, err)
 	}
-	listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool { return a.known[m.FilePath()] })
+	listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool { return a.walked[m.FilePath()] })
 	locations := make([]string, len(listed))
 	for i, m := range listed {
 		if t.Metadata.PartitionSpecByID(int(m.PartitionSpecID())) == nil {
 			return fault.Invalid("a manifest%s has partition spec %d, which the table lacks", of, m.PartitionSpecID())
 		}
-		locations[i], a.known[m.FilePath()] = m.FilePath(), true
+		locations[i], a.walked[m.FilePath()] = m.FilePath(), true
 	}
 	if err := a.check(ctx, "a manifest"+of, locations, true); err != nil {
 		return err
@@ -198,11 +199,14 @@ func (a *admission) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 	return a.leaves(ctx, "a data or delete file"+of, files)
 }
 
-// unreadable blames the client, and not storage, for a file that does not decode.
+// unreadable refuses a file that does not decode, or that went after it was found.
+// The cause is flattened, or its own public words would be added to these.
 func unreadable(what string, err error) error {
-	if errors.Is(err, storage.ErrDamaged) {
-		// The cause is flattened, or its own public words would be added to these.
+	switch {
+	case errors.Is(err, storage.ErrDamaged):
 		return fault.Because(fault.Invalid("%s is damaged, encrypted, or not in Iceberg's Avro form", what), errors.New(err.Error()))
+	case errors.Is(err, fs.ErrNotExist):
+		return fault.Because(fault.Invalid("%s does not exist", what), fmt.Errorf("%w: %s", ErrMissing, err.Error()))
 	}
 	return err
 }

@@ -111,17 +111,18 @@ func checkDisk(base, below, root string) error {
 			return err
 		}
 	}
-	for name := filepath.Join(base, below); name != filepath.Dir(name); name = filepath.Dir(name) {
+	file := filepath.Join(base, below)
+	for name := file; name != filepath.Dir(name); name = filepath.Dir(name) {
 		switch info, err := os.Lstat(name); {
 		case errors.Is(err, fs.ErrNotExist):
 		case errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP), errors.Is(err, syscall.ENAMETOOLONG):
 			return notRegular
 		case err != nil:
 			return err
-		case !info.IsDir() && !info.Mode().IsRegular():
-			return notRegular
 		case os.SameFile(info, rootInfo):
 			return notOwn
+		case name == file && !info.Mode().IsRegular(), name != file && !info.IsDir():
+			return notRegular
 		}
 	}
 	return nil
@@ -140,7 +141,7 @@ func locateNew(g *graph.Graph, own, location string) (storage.Store, string, err
 // from which a client's own sweep for orphans would reach the root.
 func (t *Table) checkDirectory(what, location string) error {
 	directory := strings.TrimRight(location, "/") + "/"
-	_, _, err := locateNew(t.graph, t.own(), directory+"file")
+	_, _, err := locateNew(t.graph, t.own(), directory+graph.NewID())
 	if err == nil && strings.HasPrefix(rootOf(t.graph), respell(directory)) {
 		err = holdsOurOwn
 	}

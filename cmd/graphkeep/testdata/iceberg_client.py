@@ -1,6 +1,6 @@
 """Use a Graphkeep catalog as a PyIceberg user would.
 
-Arguments: the catalog's URI, a token, a step, and that step's own. A step prints JSON.
+Arguments: the client's settings as JSON, a step, and that step's own. A step prints JSON.
 """
 
 import datetime
@@ -161,31 +161,35 @@ def tour(catalog: Catalog, outside: str) -> object:
     old.append(orders(SCHEMA, 1))
     assert len(values(old)) == 12
 
-    away = catalog.create_table("tour.away", SCHEMA, location=f"file://{outside}/away")
+    away = catalog.create_table("tour.away", SCHEMA, location=f"{outside}/away")
     for batch in range(3):
         away.append(orders(SCHEMA, batch))
     catalog.purge_table("tour.away")
     refused(NoSuchTableError, lambda: catalog.load_table("tour.away"))
-    assert (
-        len(values(catalog.register_table("tour.back", away.metadata_location))) == 18
-    )
+    back = catalog.register_table("tour.back", away.metadata_location)
 
     people = catalog.load_table("node.Person")
     rows = people.scan().to_arrow()
     return {
+        "registered": values(back),
         "people": sorted(rows["id"].to_pylist()),
         "refusal": refused(BadRequestError, lambda: people.append(rows)),
     }
 
 
-def main(uri: str, token: str, step: str, *arguments: str) -> None:
+def reread(catalog: Catalog) -> object:
+    return values(catalog.load_table("tour.back"))
+
+
+def main(settings: str, step: str, *arguments: str) -> None:
     warnings.simplefilter("ignore")
     steps: dict[str, Callable[..., object]] = {
         "write": write,
         "read": read,
         "tour": tour,
+        "reread": reread,
     }
-    catalog = RestCatalog("graphkeep", uri=uri, token=token, warehouse="g")
+    catalog = RestCatalog("graphkeep", **json.loads(settings))
     print(json.dumps(steps[step](catalog, *arguments)))
 
 
