@@ -244,3 +244,24 @@ func TestARegisteredTableIsRewrittenIntoTheRootAndLosesNoFile(t *testing.T) {
 	l.cleanUp()
 	require.Subset(t, filesUnder(t, home), files)
 }
+
+func TestAWithdrawnPrefixStopsCleanupOnlyWhileACommitThatStaysNeedsIt(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	events := fill(t, l.create("events", icebergcatalog.WithLocation(l.allowed+"/events")), 1, 2)
+	l.optimize("db:events", contract.TableOptimized)
+	fill(t, l.load("events"), 3)
+	stricter := l.open()
+	stricter.Outside = nil
+	cleanup := cleanupOf(stricter)
+	cleanup.Grace = time.Hour
+	files := filesUnder(t, l.root)
+	_, err := cleanup.Run(t.Context())
+	require.ErrorIs(t, err, tables.ErrBarred)
+	require.Subset(t, filesUnder(t, l.root), files)
+
+	require.NoError(t, l.client.DropTable(t.Context(), events.Identifier()))
+	_, err = cleanup.Run(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 1, l.commits())
+}

@@ -126,12 +126,14 @@ func (l *lake) optimize(key string, want contract.TableState) contract.TableOutc
 	return outcome
 }
 
-// cleanUp keeps one commit, and spares nothing for being young.
+// cleanupOf keeps one commit, and spares nothing for being young.
+func cleanupOf(g *testkit.Graph) *maintenance.Cleanup {
+	return &maintenance.Cleanup{Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, About: graph.About{Nonce: graph.NewID()}, Runs: g.Cluster.OpenRuns(g.Graph, "")}
+}
+
 func (l *lake) cleanUp() {
 	l.t.Helper()
-	g := l.open()
-	cleanup := maintenance.Cleanup{Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, About: graph.About{Nonce: graph.NewID()}, Runs: g.Cluster.OpenRuns(g.Graph, "")}
-	_, err := cleanup.Run(l.t.Context())
+	_, err := cleanupOf(l.open()).Run(l.t.Context())
 	require.NoError(l.t, err)
 }
 

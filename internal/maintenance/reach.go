@@ -89,7 +89,7 @@ func (r *reach) addTable(ctx context.Context, entry graph.Entry) (struct{}, erro
 }
 
 func (r *reach) tolerate(err error) error {
-	if r.partial && errors.Is(err, fs.ErrNotExist) {
+	if r.partial && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, tables.ErrBarred)) {
 		return nil
 	}
 	return err

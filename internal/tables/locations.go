@@ -14,6 +14,9 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
+// ErrBarred is the cause of every refusal of a location.
+var ErrBarred = errors.New("barred location")
+
 // barred says why a location may not be used. It reads as the end of "the file ...".
 type barred string
 
@@ -31,7 +34,7 @@ const (
 // refuse gives a barred location its public words, which never quote it.
 func refuse(what, location string, err error) error {
 	if why, ok := errors.AsType[barred](err); ok {
-		return fault.Because(fault.Invalid("%s %s", what, why), fmt.Errorf("location %q", location))
+		return fault.Because(fault.Invalid("%s %s", what, why), fmt.Errorf("%w %q", ErrBarred, location))
 	}
 	return err
 }
