@@ -20,6 +20,9 @@ import (
 // can make a small page huge, and the general reader takes that in batches.
 const maxPageBytes = 256 << 20
 
+// oldDictionary is what Parquet 1.0 writers call both a dictionary page's encoding and its data pages'.
+const oldDictionary = format.PlainDictionary //nolint:staticcheck // such files must still be read
+
 // page is a decoded data page.
 type page struct {
 	// count is the number of levels: values, nulls and empty lists. A kind of level that is always 0 is left out.
@@ -130,7 +133,7 @@ func (d *decoder) readDictionary(header format.DictionaryPageHeader, body []byte
 	if err != nil {
 		return err
 	}
-	plain := header.Encoding == format.Plain || header.Encoding == format.PlainDictionary
+	plain := header.Encoding == format.Plain || header.Encoding == oldDictionary
 	if !plain || d.leaf.kind == format.Boolean || header.NumValues < 0 || d.leaf.extent(values, int(header.NumValues)) < 0 {
 		return unsuited("the dictionary does not parse")
 	}
@@ -199,7 +202,7 @@ func (d *decoder) decode(count int, repetition, definition []byte, encoding form
 		p.present = bytes.Count(p.definition, []byte{d.leaf.maxDefinition})
 	}
 	switch {
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary || encoding == oldDictionary:
 		return d.expand(data)
 	case encoding != format.Plain:
 		return unsuited("an unusual encoding")

@@ -223,7 +223,7 @@ func statistics(t require.TestingT, stored *file.Reader, column int) chunkStatis
 	if !stats.HasMinMax() {
 		return chunkStatistics{values: chunk.NumValues(), nulls: stats.NullCount()}
 	}
-	return chunkStatistics{chunk.NumValues(), stats.NullCount(), fmt.Sprint(stats.EncodeMin(), stats.EncodeMax())}
+	return chunkStatistics{chunk.NumValues(), stats.NullCount(), fmt.Sprintf("%x to %x", stats.EncodeMin(), stats.EncodeMax())}
 }
 
 func TestPyarrowAndDuckDBReadASplicedFile(t *testing.T) {
