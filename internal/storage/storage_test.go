@@ -74,12 +74,20 @@ func TestReplaceSaysWhatIsKnown(t *testing.T) {
 	dropped := func(func() error) error { return storage.ErrUnknown }
 	fails := func(func() error) error { return broken }
 	passes := func(do func() error) error { return do() }
+	onlyOnce := func() func(func() error) error {
+		next := passes
+		return func(do func() error) error {
+			defer func() { next = fails }()
+			return next(do)
+		}
+	}
 	for name, c := range map[string]struct {
 		first, later             func(func() error) error
 		stored, refused, unknown bool
 	}{
 		"dropped once":            {dropped, passes, true, false, false},
-		"landed, answer lost":     {lost, passes, true, true, true},
+		"landed, answer lost":     {lost, passes, true, false, false},
+		"landed, no read back":    {lost, onlyOnce(), true, true, true},
 		"dropped, then failing":   {dropped, fails, false, false, true},
 		"a definite failure only": {fails, passes, false, false, false},
 	} {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ const doubtRetries = 4
 // put that got no definite answer, which is safe because the condition lets
 // one copy land at most. The result is one of:
 //
-//   - nil: written;
+//   - nil: written, or in doubt and then found to hold data;
 //   - ErrRefused: the object has moved past from, so no copy can land any more;
 //   - ErrRefused and ErrUnknown: the same, but a copy may be what moved it;
 //   - ErrUnknown alone: a copy may have landed or may land yet;
@@ -33,6 +34,10 @@ func Replace(ctx context.Context, store Store, key string, data []byte, from Ver
 			return version, nil
 		}
 		if errors.Is(err, ErrRefused) {
+			// Otherwise a caller that starts over after a refusal never gets past a store that loses every answer.
+			if now, version, err := store.Get(ctx, key); err == nil && bytes.Equal(now, data) {
+				return version, nil
+			}
 			return Absent, fmt.Errorf("%w: %w", ErrRefused, doubt)
 		}
 	}
