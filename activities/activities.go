@@ -25,7 +25,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-// watchInterval is how often a running activity heartbeats and looks for a cancellation.
+// watchInterval is how often a running activity looks for a cancellation.
 const watchInterval = 250 * time.Millisecond
 
 // Activities holds what every activity of a worker needs.
@@ -59,6 +59,8 @@ type session struct {
 func (a *Activities) step(ctx context.Context, body func(context.Context, *session) error) (*contract.Operation, error) {
 	s := &session{run: runOf(ctx), keeper: a.Cluster.Record}
 	s.log = a.Log.With("operation_id", s.run.OperationID)
+	ctx, release := untilHandover(ctx)
+	defer release()
 	current, err := s.keeper.Read(ctx)
 	if err == nil && current.Holds(s.run) {
 		s.entry, s.resumeAt = current.Active, current.Resume[current.Active.SchemaIdentityDomain]
@@ -67,7 +69,9 @@ func (a *Activities) step(ctx context.Context, body func(context.Context, *sessi
 			current, err = s.keeper.Read(ctx)
 		}
 	}
-	if err != nil {
+	if err != nil && errors.Is(context.Cause(ctx), errHandover) {
+		return nil, handOver(ctx, s.log)
+	} else if err != nil {
 		return nil, failure(ctx, s.log, err)
 	}
 	if current.Holds(s.run) {
@@ -98,17 +102,20 @@ func (s *session) watched(attempt context.Context, body func(context.Context, *s
 	defer end(nil)
 	defer stop(nil)
 
-	every := func(tick func()) {
+	every := func(interval time.Duration, tick func()) {
 		background.Go(func() {
-			for storage.Sleep(ctx, watchInterval) == nil {
+			for storage.Sleep(ctx, interval) == nil {
 				tick()
 			}
 		})
 	}
-	// Apart, so that slow storage does not look like a dead worker. A heartbeat
-	// that is cut short cancels the whole attempt, so it does not use ctx.
-	every(func() { activity.RecordHeartbeat(attempt, s.progress.Load()) })
-	every(func() {
+	// Apart, so that slow storage does not look like a dead worker.
+	every(heartbeatInterval, func() {
+		if err := heartbeat(ctx, s.progress.Load()); err != nil {
+			end(err)
+		}
+	})
+	every(watchInterval, func() {
 		switch current, err := s.keeper.Read(ctx); {
 		case err != nil:
 		case !current.Holds(s.run):

@@ -1,12 +1,14 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
 	sdklog "go.temporal.io/sdk/log"
 
 	"github.com/graphkeep/graphkeep/internal/graph"
@@ -21,8 +23,10 @@ type Temporal struct {
 
 // Connection says how to reach Temporal.
 type Connection struct {
-	Address   string
-	Namespace string
+	Address string
+	// External takes the namespace, TLS and API key from Temporal's own variables and
+	// profiles. Otherwise they are ignored, and the namespace is "default".
+	External bool
 	// Ledger is the cluster's id. It names the task queue, so that no worker ever
 	// takes a task that is meant for another root.
 	Ledger string
@@ -31,17 +35,22 @@ type Connection struct {
 
 // Dial connects to Temporal.
 func Dial(ctx context.Context, connection Connection) (*Temporal, error) {
-	c, err := client.DialContext(ctx, client.Options{
-		HostPort:  connection.Address,
-		Namespace: connection.Namespace,
-		// The default holds the host's name, which would end up in every history.
-		Identity: "graphkeep-" + graph.NewID(),
-		Logger:   sdklog.NewStructuredLogger(slog.New(quiet{connection.Log.Handler()})),
-	})
+	var options client.Options
+	if connection.External {
+		var err error
+		if options, err = envconfig.LoadDefaultClientOptions(); err != nil {
+			return nil, fmt.Errorf("read the TEMPORAL_ variables and profile: %w", err)
+		}
+	}
+	options.HostPort, options.Namespace = connection.Address, cmp.Or(options.Namespace, client.DefaultNamespace)
+	// The default holds the host's name, which would end up in every history.
+	options.Identity = "graphkeep-" + graph.NewID()
+	options.Logger = sdklog.NewStructuredLogger(slog.New(quiet{connection.Log.Handler()}))
+	c, err := client.DialContext(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Temporal at %s: %w", connection.Address, err)
 	}
-	return &Temporal{c, connection.Namespace, "graphkeep-" + connection.Ledger}, nil
+	return &Temporal{c, options.Namespace, "graphkeep-" + connection.Ledger}, nil
 }
 
 // Close ends the connection.

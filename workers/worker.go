@@ -30,12 +30,14 @@ func RegisterWorkflows(registry worker.WorkflowRegistry) {
 }
 
 // NewWorker assembles a worker for a cluster. The caller starts and stops it.
-func (t *Temporal) NewWorker(c *cluster.Cluster, log *slog.Logger) worker.Worker {
+// If Temporal turns it away for good, it stops by itself and calls failed.
+func (t *Temporal) NewWorker(c *cluster.Cluster, log *slog.Logger, failed func(error)) worker.Worker {
 	w := worker.New(t.client, t.taskQueue, worker.Options{
-		// Heartbeats carry the progress that lookups show.
-		MaxHeartbeatThrottleInterval: 500 * time.Millisecond,
 		// A busy machine must not be mistaken for a workflow that blocks.
 		DeadlockDetectionTimeout: 30 * time.Second,
+		// Long enough for a step to hand itself over, and to tell Temporal so.
+		WorkerStopTimeout: 10 * time.Second,
+		OnFatalError:      failed,
 	})
 	RegisterWorkflows(w)
 	w.RegisterActivity(&activities.Activities{Cluster: c, Log: log})

@@ -1,10 +1,13 @@
 package workflows
 
 import (
+	"errors"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/graphkeep/graphkeep/activities"
 )
 
 // The attempts that a step gets. A lasting fault ends the run, but recording
@@ -21,15 +24,22 @@ func retries(attempts int32) *temporal.RetryPolicy {
 	return &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 5 * time.Second, MaximumAttempts: attempts}
 }
 
+// execute runs a step. One that a stopping worker hands over starts again with all its attempts.
 func execute(ctx workflow.Context, attempts int32, summary string, activity, input any) workflow.Future {
 	workflow.SetCurrentDetails(ctx, summary)
-	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: summary,
 		// One table can take any time. The heartbeat is what finds a dead worker.
 		StartToCloseTimeout: 7 * 24 * time.Hour,
 		HeartbeatTimeout:    heartbeatTimeout,
 		RetryPolicy:         retries(attempts),
-	}), activity, input)
+	})
+	for {
+		step := workflow.ExecuteActivity(ctx, activity, input)
+		if failure, ok := errors.AsType[*temporal.ApplicationError](step.Get(ctx, nil)); !ok || failure.Type() != activities.HandedOver {
+			return step
+		}
+	}
 }
 
 func local(ctx workflow.Context, summary string, attempts int32) workflow.Context {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/cluster"
-	"github.com/graphkeep/graphkeep/internal/coordination"
 )
 
 func (a *app) cluster() *cobra.Command {
@@ -91,29 +90,6 @@ func (a *app) clusterRepair() *cobra.Command {
 			}
 			p.line("new ids are accepted if minted after %s", result.Mark.Format(time.RFC3339Nano))
 		})
-	})
-	return command
-}
-
-func (a *app) clusterRebind() *cobra.Command {
-	command := &cobra.Command{
-		Use: "rebind", Short: "Move a stopped root to another Temporal or coordination database", Args: cobra.NoArgs,
-		Long:    "Rebind removes the root's stamp. The next process to serve the root stamps it with the services that it uses.",
-		Example: "  graphkeep cluster rebind --target ./data",
-	}
-	t := a.targetFlag(command)
-	command.RunE = a.action(func(ctx context.Context, _ []string) error {
-		c, err := t.openCluster(ctx)
-		if err == nil {
-			err = c.Bind(ctx, temporalRole, "", true)
-		}
-		if err == nil {
-			err = c.Bind(ctx, coordination.Role, "", true)
-		}
-		if err != nil {
-			return err
-		}
-		return a.print(struct{}{}, func(p page) { p.line("the next server stamps the root") })
 	})
 	return command
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
+const temporalVariables = "the TEMPORAL_ variables give its namespace, TLS and API key"
+
 func (a *app) serve() *cobra.Command {
 	command := &cobra.Command{
 		Use: "serve", Short: "Serve a root over HTTP, with Temporal, its web UI and a worker in this process", Args: cobra.NoArgs,
@@ -13,9 +15,9 @@ func (a *app) serve() *cobra.Command {
 	}
 	var options serverOptions
 	flags := command.Flags()
-	flags.StringVar(&options.root, "root", "", "the root to serve")
+	flags.StringVar(&options.root, "root", "", "the root to serve: a directory or s3://BUCKET/PREFIX")
 	flags.StringVar(&options.bind, "bind", "127.0.0.1:8080", "the API's `address`")
-	flags.StringVar(&options.temporal, "temporal", "", "use the Temporal at this `address` instead of an embedded one")
+	flags.StringVar(&options.temporal, "temporal", "", "use the Temporal at this `address` instead of an embedded one; "+temporalVariables)
 	flags.BoolVar(&options.noWorker, "no-worker", false, "with --temporal, leave the work to separate workers")
 	flags.StringVar(&options.embedded.Bind, "temporal-bind", "127.0.0.1:7233", "the embedded Temporal's `address`")
 	flags.StringVar(&options.embedded.UIBind, "ui-bind", "127.0.0.1:8233", "the Temporal web UI's `address`")

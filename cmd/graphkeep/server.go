@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/graphkeep/graphkeep/api"
@@ -15,6 +17,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/coordination"
 	"github.com/graphkeep/graphkeep/internal/embedded"
 	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/workers"
 )
 
@@ -54,11 +57,7 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 	if err != nil {
 		return nil, err
 	}
-	store, err := connect(ctx, options.root)
-	if err != nil {
-		return nil, err
-	}
-	c, err := a.openRoot(ctx, store)
+	c, err := a.openForService(ctx, options.root)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +66,10 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 		return nil, err
 	}
 	s.stops = append(s.stops, coordinator.Close)
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.bind)
+	listener, err := s.listen(ctx, options.bind)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --bind", err)
+		return nil, err
 	}
-	s.url = "http://" + listener.Addr().String()
 
 	service := &operations.Service{Cluster: c, Settings: a.settings, Log: a.log}
 	if c.Record != nil {
@@ -84,18 +82,49 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 		}
 	}
 	front := api.NewServer(api.Options{Cluster: c, Operations: service, Coordination: coordinator, Tokens: tokens, Settings: a.settings, Log: a.log})
-	go func() { s.failed <- front.Serve(listener) }()
+	go func() { s.fail(front.Serve(listener)) }()
 	s.stops = append(s.stops, func() error { return s.drain(front, service) })
 
 	a.log.InfoContext(ctx, "serving", "api", s.url, "temporal", s.temporalAddress, "ui", s.uiURL, "operation_routes", a.settings.OperationRoutes)
 	return s, nil
 }
 
-// startTemporal connects to Temporal, embedding one if none is named, and starts the worker.
-func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options serverOptions) (*workers.Temporal, error) {
+// openForService opens a root for a process that will write to it, and so must find out now if it cannot.
+func (a *app) openForService(ctx context.Context, root string) (*cluster.Cluster, error) {
+	store, err := connect(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	c, err := a.openRoot(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	return c, storage.CheckWrites(ctx, store)
+}
+
+func (s *server) listen(ctx context.Context, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --bind", err)
+	}
+	s.url = "http://" + listener.Addr().String()
+	return listener, nil
+}
+
+// fail ends serveUntil, with the first error that it is given.
+func (s *server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+// dialTemporal connects to Temporal, embedding one if none is named.
+func (s *server) dialTemporal(ctx context.Context, c *cluster.Cluster, options serverOptions) (*workers.Temporal, error) {
 	if s.temporalAddress = options.temporal; options.temporal == "" {
-		if options.embedded.Log = s.log; options.embedded.StateDir == "" {
-			options.embedded.StateDir = c.Store.Location("state")
+		options.embedded.Log, options.embedded.StateDir = s.log, cmp.Or(options.embedded.StateDir, c.Store.Location("state"))
+		if strings.Contains(options.embedded.StateDir, "://") {
+			return nil, usage("the embedded Temporal keeps its database on a local disk: name a directory with --state-dir, or use an external Temporal with --temporal")
 		}
 		running, err := embedded.Start(options.embedded)
 		if err != nil {
@@ -107,11 +136,20 @@ func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options 
 	if err != nil {
 		return nil, err
 	}
-	temporal, err := workers.Dial(ctx, workers.Connection{Address: s.temporalAddress, Namespace: embedded.Namespace, Ledger: state.Ledger, Log: s.log})
+	temporal, err := workers.Dial(ctx, workers.Connection{Address: s.temporalAddress, External: options.temporal != "", Ledger: state.Ledger, Log: s.log})
 	if err != nil {
 		return nil, err
 	}
 	s.stops = append(s.stops, func() error { temporal.Close(); return nil })
+	return temporal, nil
+}
+
+// startTemporal connects to the Temporal that the root is stamped with, and starts the worker.
+func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options serverOptions) (*workers.Temporal, error) {
+	temporal, err := s.dialTemporal(ctx, c, options)
+	if err != nil {
+		return nil, err
+	}
 	identity, err := temporal.Identity(ctx)
 	if err == nil {
 		err = c.Bind(ctx, temporalRole, identity, false)
@@ -122,7 +160,7 @@ func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options 
 	if err != nil || options.noWorker {
 		return temporal, err
 	}
-	worker := temporal.NewWorker(c, s.log)
+	worker := temporal.NewWorker(c, s.log, s.fail)
 	if err := worker.Start(); err != nil {
 		return nil, fmt.Errorf("start the worker: %w", err)
 	}
@@ -150,7 +188,7 @@ func (s *server) drain(front *http.Server, service *operations.Service) error {
 	return nil
 }
 
-// serveUntil stops the server when ctx ends or its listener fails.
+// serveUntil stops the server when ctx ends or its listener or worker fails.
 func (s *server) serveUntil(ctx context.Context) (err error) {
 	select {
 	case <-ctx.Done():

@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -105,6 +106,13 @@ func (s S3) Connect(t testing.TB, root string, env ...string) (store storage.Sto
 		require.NoError(t, err)
 	})
 	return store
+}
+
+// IcebergRows is the function of that name, for tables on this server.
+func (s S3) IcebergRows(t testing.TB, tables ...contract.TableStatus) (rows []string) {
+	t.Helper()
+	s.with(t, nil, func() { rows = IcebergRows(t, tables...) })
+	return rows
 }
 
 // S3Hook stands between a client and the server. It may wait, change the request,

@@ -7,6 +7,7 @@ import base64
 import datetime
 import json
 import math
+import os
 import sys
 
 from pyiceberg.table import StaticTable
@@ -30,9 +31,13 @@ def plain(value: object) -> object:
 
 
 def main(arguments: list[str]) -> None:
+    # Without a region, PyIceberg would ask Amazon for the bucket's.
+    variables = {"s3.endpoint": "AWS_ENDPOINT_URL_S3", "s3.region": "AWS_REGION"}
+    s3 = {key: os.environ[name] for key, name in variables.items() if name in os.environ}
     for key, location in zip(arguments[::2], arguments[1::2], strict=True):
         namespace, name = key.split(":")
-        for row in StaticTable.from_metadata(location).scan().to_arrow().to_pylist():
+        table = StaticTable.from_metadata(location, s3)
+        for row in table.scan().to_arrow().to_pylist():
             if namespace == "edge":
                 line = {"edge": name, "from": row.pop("src"), "to": row.pop("dst")}
             else:

@@ -1,0 +1,38 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+)
+
+const (
+	// Heartbeats carry the progress that lookups show.
+	heartbeatInterval = 500 * time.Millisecond
+	// heartbeatPatience leaves time for more heartbeats before Temporal gives up on the attempt.
+	heartbeatPatience = 3 * time.Second
+
+	errAbandoned fault.Condition = "Temporal has given up on this attempt"
+)
+
+// heartbeat fails only on Temporal's own word that the attempt is over. The SDK's
+// RecordHeartbeat cancels the attempt if one call takes a second, so a busy
+// Temporal would throw away long rewrites and use up the run's attempts. Going on
+// unheard is safe: the record, not Temporal, decides whether an attempt may act.
+func heartbeat(attempt context.Context, progress *contract.Progress) error {
+	ctx, cancel := context.WithTimeout(attempt, heartbeatPatience)
+	defer cancel()
+	err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, progress)
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone || temporal.IsCanceledError(err) ||
+		errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
+		return errAbandoned
+	}
+	return nil
+}

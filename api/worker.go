@@ -1,0 +1,13 @@
+package api
+
+import "net/http"
+
+// NewWorkerServer returns the HTTP server of a worker, which has only the routes that report on a process.
+func NewWorkerServer(options Options) *http.Server {
+	server, routes := NewServer(options), http.NewServeMux()
+	for _, path := range []string{"/healthz", "/readyz"} {
+		routes.Handle(path, server.Handler)
+	}
+	server.Handler = routes
+	return server
+}
