@@ -20,6 +20,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/metrics"
 )
 
 // maxBodyBytes bounds a JSON request.
@@ -53,18 +54,26 @@ func (s *server) open(handle handler) gin.HandlerFunc {
 	}
 }
 
+// identify finds the call's actor from its token.
+func (s *server) identify(c *call) error {
+	scheme, token, _ := strings.Cut(c.gin.GetHeader("Authorization"), " ")
+	actor, known := s.Tokens.Actor(strings.TrimSpace(token))
+	if !known || !strings.EqualFold(scheme, "Bearer") {
+		return fault.New(contract.CodeUnauthorized, "the request has no valid bearer token; commands send GRAPHKEEP_BEARER_TOKEN")
+	}
+	c.actor = actor
+	return nil
+}
+
 // authenticated serves a route to the holder of a token.
 func (s *server) authenticated(handle handler) gin.HandlerFunc {
 	return s.open(func(c *call) (err error) {
-		scheme, token, _ := strings.Cut(c.gin.GetHeader("Authorization"), " ")
-		actor, known := s.Tokens.Actor(strings.TrimSpace(token))
-		if !known || !strings.EqualFold(scheme, "Bearer") {
-			return fault.New(contract.CodeUnauthorized, "the request has no valid bearer token; commands send GRAPHKEEP_BEARER_TOKEN")
+		if err := s.identify(c); err != nil {
+			return err
 		}
 		if c.state, err = s.Cluster.State(c.ctx); err != nil {
 			return err
 		}
-		c.actor = actor
 		return handle(c)
 	})
 }
@@ -145,7 +154,7 @@ func (c *call) result(body any, err error) error {
 	return c.answer(http.StatusOK, body)
 }
 
-// observe logs each request by its route, never by its path or headers, and turns a panic into a 500.
+// observe counts and logs each request by its route, never by its path or headers, and turns a panic into a 500.
 func (s *server) observe(g *gin.Context) {
 	started := time.Now()
 	defer func() {
@@ -155,6 +164,7 @@ func (s *server) observe(g *gin.Context) {
 			}
 			s.fail(&call{gin: g, ctx: g.Request.Context()}, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
 		}
+		metrics.CountRequest(g.Request.Method, g.FullPath(), g.Writer.Status(), time.Since(started))
 		s.Log.DebugContext(g.Request.Context(), "request", "route", g.FullPath(), "status", g.Writer.Status(), "duration", time.Since(started))
 	}()
 	g.Next()

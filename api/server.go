@@ -69,6 +69,7 @@ func (s *server) routes() http.Handler {
 
 	router.GET("/healthz", s.open(func(c *call) error { return c.answer(http.StatusOK, contract.Health{Status: "ok"}) }))
 	router.GET("/readyz", s.open(s.ready))
+	router.GET("/metrics", s.open(s.serveMetrics))
 	router.GET("/openapi.json", s.open(serveOpenAPI))
 	router.GET("/graphs", s.authenticated(s.listGraphs))
 	router.POST("/cluster/deployments", s.authenticated(s.deploy))
@@ -79,6 +80,9 @@ func (s *server) routes() http.Handler {
 	graph.GET("/operations", s.onGraph(s.listOperations))
 	graph.GET("/operations/:id", s.authenticated(s.lookupOperation))
 	graph.POST("/operations/:id/cancel", s.onGraph(s.cancelOperation))
+	graph.POST("/schedules", s.onGraph(s.createSchedule))
+	graph.GET("/schedules", s.onGraph(s.listSchedules))
+	graph.DELETE("/schedules/:name", s.onGraph(s.deleteSchedule))
 	graph.POST("/optimize/dry-run", s.onGraph(s.dryRun))
 	graph.GET("/status", s.onGraph(s.status))
 	graph.GET("/commits", s.onGraph(s.commits))

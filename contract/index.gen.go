@@ -25,6 +25,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[DeferWorkItemResult](),
 	reflect.TypeFor[DeleteRequest](),
 	reflect.TypeFor[DeleteResult](),
+	reflect.TypeFor[DeletedSchedule](),
 	reflect.TypeFor[DeploymentRequest](),
 	reflect.TypeFor[DeploymentResult](),
 	reflect.TypeFor[DevelopmentLaneCleanupIntent](),
@@ -47,6 +48,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[EvidenceTimeRange](),
 	reflect.TypeFor[ExportRequest](),
 	reflect.TypeFor[FinishDevelopmentLaneRequest](),
+	reflect.TypeFor[Firing](),
 	reflect.TypeFor[GetOperationRequest](),
 	reflect.TypeFor[GetRequest](),
 	reflect.TypeFor[GetWorkItemRequest](),
@@ -83,6 +85,9 @@ var declared = []reflect.Type{
 	reflect.TypeFor[RequestContext](),
 	reflect.TypeFor[ReserveDevelopmentLaneRequest](),
 	reflect.TypeFor[Resolution](),
+	reflect.TypeFor[Schedule](),
+	reflect.TypeFor[ScheduleList](),
+	reflect.TypeFor[ScheduleRequest](),
 	reflect.TypeFor[SourceAccess](),
 	reflect.TypeFor[Status](),
 	reflect.TypeFor[SubmitWorkItemRequest](),
@@ -150,6 +155,11 @@ func (Effects) Values() []string {
 // Values lists what the type admits.
 func (ErrorCode) Values() []string {
 	return []string{"bad_request", "unauthorized", "forbidden", "not_found", "method_not_allowed", "conflict", "payload_too_large", "unsupported_media_type", "too_many_requests", "internal", "outcome_unknown", "service_unavailable"}
+}
+
+// Values lists what the type admits.
+func (FiringOutcome) Values() []string {
+	return []string{"pending", "submitted", "skipped", "unknown"}
 }
 
 // Values lists what the type admits.

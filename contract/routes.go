@@ -81,6 +81,13 @@ func Routes() []Route {
 		{Name: "DryRun", Verb: "POST", Path: graph + "/optimize/dry-run", Action: "maintain", Request: takes[DryRunRequest](limit), Result: gives[DryRun](),
 			Summary: "Report what an optimize would do."},
 
+		{Name: "CreateSchedule", Verb: "POST", Path: graph + "/schedules", Action: kindAction, Request: takes[ScheduleRequest](limit), Result: gives[Schedule](),
+			Summary: "Submit an operation at set times, as the caller."},
+		{Name: "Schedules", Verb: "GET", Path: graph + "/schedules", Action: kindAction, Result: gives[ScheduleList](),
+			Summary: "List the schedules, with their last firings."},
+		{Name: "DeleteSchedule", Verb: "DELETE", Path: graph + "/schedules/{name}", Action: kindAction, Result: gives[DeletedSchedule](),
+			Summary: "Delete a schedule. An operation that it submitted goes on."},
+
 		{Name: "Status", Verb: "GET", Path: graph + "/status", Action: "read", Result: gives[Status](),
 			Summary: "Describe the graph's tables."},
 		{Name: "Log", Verb: "GET", Path: graph + "/commits", Action: "read", Result: gives[CommitList](),

@@ -134,7 +134,8 @@ func (t *Temporal) EndLeftovers(ctx context.Context, keeper *record.Keeper) erro
 	} else if fault.Is(err, contract.CodeServiceUnavailable) {
 		return err
 	}
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("ExecutionStatus = 'Running' AND TaskQueue = '%s'", t.taskQueue)}
+	// A launcher may go on: it submits under the id that it has, and so learns what became of it.
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("ExecutionStatus = 'Running' AND TaskQueue = '%s' AND WorkflowType != '%s'", t.taskQueue, launcherType)}
 	for more := true; more; {
 		page, err := t.client.ListWorkflow(ctx, request)
 		if err != nil {

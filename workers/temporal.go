@@ -12,6 +12,7 @@ import (
 	sdklog "go.temporal.io/sdk/log"
 
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/metrics"
 )
 
 // Temporal is a connection to the Temporal namespace of one cluster.
@@ -46,6 +47,7 @@ func Dial(ctx context.Context, connection Connection) (*Temporal, error) {
 	// The default holds the host's name, which would end up in every history.
 	options.Identity = "graphkeep-" + graph.NewID()
 	options.Logger = sdklog.NewStructuredLogger(slog.New(quiet{connection.Log.Handler()}))
+	options.MetricsHandler = metrics.Temporal()
 	c, err := client.DialContext(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Temporal at %s: %w", connection.Address, err)

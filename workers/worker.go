@@ -3,7 +3,6 @@
 package workers
 
 import (
-	"log/slog"
 	"time"
 
 	"go.temporal.io/sdk/worker"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/activities"
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/workflows"
 )
@@ -27,11 +25,13 @@ func RegisterWorkflows(registry worker.WorkflowRegistry) {
 	for kind, function := range workflowsByKind {
 		registry.RegisterWorkflowWithOptions(function, workflow.RegisterOptions{Name: string(kind)})
 	}
+	registry.RegisterWorkflowWithOptions(workflows.Launch, workflow.RegisterOptions{Name: launcherType})
 }
 
-// NewWorker assembles a worker for a cluster. The caller starts and stops it.
+// NewWorker assembles a worker for the cluster of service, which admits the firings
+// of schedules. The caller starts and stops it.
 // If Temporal turns it away for good, it stops by itself and calls failed.
-func (t *Temporal) NewWorker(c *cluster.Cluster, log *slog.Logger, failed func(error)) worker.Worker {
+func (t *Temporal) NewWorker(service *operations.Service, failed func(error)) worker.Worker {
 	w := worker.New(t.client, t.taskQueue, worker.Options{
 		// A busy machine must not be mistaken for a workflow that blocks.
 		DeadlockDetectionTimeout: 30 * time.Second,
@@ -40,6 +40,7 @@ func (t *Temporal) NewWorker(c *cluster.Cluster, log *slog.Logger, failed func(e
 		OnFatalError:      failed,
 	})
 	RegisterWorkflows(w)
-	w.RegisterActivity(&activities.Activities{Cluster: c, Log: log})
+	w.RegisterActivity(&activities.Activities{Cluster: service.Cluster, Log: service.Log})
+	w.RegisterActivity(&activities.Launcher{Operations: service})
 	return w
 }

@@ -127,6 +127,9 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	stalled.release()
 	r.await(id)
 	ok("SubmitCleanup")
+	require.Equal(t, http.StatusOK, r.createSchedule("operator", everySecond).status)
+	r.awaitSubmitted()
+	ok("Schedules")
 	document := writeFile(t, t.TempDir(), "openapi.json", ok("Openapi"))
 	t.Logf("%d answers; %d of %d routes gave a success", len(answers), len(succeeded), len(routes))
 

@@ -2,10 +2,12 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
@@ -64,4 +66,9 @@ func TestRecordHistories(t *testing.T) {
 	_, err := r.graph("janitor").SubmitCleanup(t.Context(), contract.CleanupRequest{OperationID: id, Confirm: true})
 	require.NoError(t, err)
 	saveEnded("cleanup", id)
+
+	r.createSchedule("scheduler", everySecond)
+	launcher := fmt.Sprintf("graphkeep-%s-often-", r.record().Terminal[0].SchemaIdentityDomain)
+	due := r.awaitFiring("submitted", func(f contract.Firing) bool { return f.Outcome == contract.FiringSubmitted }).At
+	save("launched", launcher+due.Format(time.RFC3339))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -57,6 +58,10 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 	if err != nil {
 		return nil, err
 	}
+	secure, err := a.settings.TLS(a.log)
+	if err != nil {
+		return nil, err
+	}
 	c, err := a.openForService(ctx, options.root)
 	if err != nil {
 		return nil, err
@@ -70,10 +75,13 @@ func (a *app) startServer(ctx context.Context, options serverOptions) (_ *server
 	if err != nil {
 		return nil, err
 	}
+	if secure != nil {
+		listener, s.url = tls.NewListener(listener, secure), "https://"+listener.Addr().String()
+	}
 
 	service := &operations.Service{Cluster: c, Settings: a.settings, Log: a.log}
 	if c.Record != nil {
-		if service.Runner, err = s.startTemporal(ctx, c, options); err != nil {
+		if err := s.startTemporal(ctx, service, options); err != nil {
 			return nil, errors.Join(err, listener.Close())
 		}
 		// A fault here leaves the deployment outstanding, which every submission then reports.
@@ -145,11 +153,13 @@ func (s *server) dialTemporal(ctx context.Context, c *cluster.Cluster, options s
 }
 
 // startTemporal connects to the Temporal that the root is stamped with, and starts the worker.
-func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options serverOptions) (*workers.Temporal, error) {
+func (s *server) startTemporal(ctx context.Context, service *operations.Service, options serverOptions) error {
+	c := service.Cluster
 	temporal, err := s.dialTemporal(ctx, c, options)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	service.Runner, service.Sole = temporal, s.embeds()
 	identity, err := temporal.Identity(ctx)
 	if err == nil {
 		err = c.Bind(ctx, temporalRole, identity, false)
@@ -158,14 +168,14 @@ func (s *server) startTemporal(ctx context.Context, c *cluster.Cluster, options 
 		err = temporal.EndLeftovers(ctx, c.Record)
 	}
 	if err != nil || options.noWorker {
-		return temporal, err
+		return err
 	}
-	worker := temporal.NewWorker(c, s.log, s.fail)
+	worker := temporal.NewWorker(service, s.fail)
 	if err := worker.Start(); err != nil {
-		return nil, fmt.Errorf("start the worker: %w", err)
+		return fmt.Errorf("start the worker: %w", err)
 	}
 	s.stops = append(s.stops, func() error { worker.Stop(); return nil })
-	return temporal, nil
+	return nil
 }
 
 // embeds reports whether this process is the whole cluster.

@@ -21,7 +21,7 @@ func (a *app) worker() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&options.root, "root", "", "the cluster's root: a directory or s3://BUCKET/PREFIX")
 	flags.StringVar(&options.temporal, "temporal", "", "Temporal's `address`; "+temporalVariables)
-	flags.StringVar(&options.bind, "bind", "", "answer /healthz and /readyz at this `address`")
+	flags.StringVar(&options.bind, "bind", "", "answer /healthz, /readyz and /metrics at this `address`")
 	mandatory(command, "root", "temporal")
 	command.RunE = a.action(func(ctx context.Context, _ []string) error {
 		if options.temporal == "" {
@@ -46,7 +46,7 @@ func (a *app) startWorker(ctx context.Context, s *server, options serverOptions)
 		return fault.Conflict("a standalone root has no operations for a worker; make a cluster with `graphkeep cluster apply`")
 	}
 	service := &operations.Service{Cluster: c, Settings: a.settings, Log: a.log}
-	if service.Runner, err = s.startTemporal(ctx, c, options); err != nil || options.bind == "" {
+	if err := s.startTemporal(ctx, service, options); err != nil || options.bind == "" {
 		return err
 	}
 	listener, err := s.listen(ctx, options.bind)

@@ -32,13 +32,16 @@ type Settings struct {
 	AllowedPrefixes []string
 	// Coordination may hold secrets, which no message quotes.
 	Coordination struct{ DatabaseURL, Keys, KeyFile string }
+	// MetricsActor is the one actor who may read the metrics.
+	MetricsActor string
 
 	Target      string
 	BearerToken string
 	LogLevel    slog.Level
 	LogFormat   string
 
-	tokensJSON, tokensFile string
+	tokensJSON, tokensFile      string
+	certificateFile, tlsKeyFile string
 }
 
 // The names of the settings that others are checked against.
@@ -80,6 +83,9 @@ func (s *Settings) table() []Setting {
 		{keyFileName, "", "the file of those keys, if not coordination.key in the state directory", text(&s.Coordination.KeyFile)},
 		{tokensFileName, "", "a file with a JSON object of actor to token", text(&s.tokensFile)},
 		{tokensJSONName, "", "a JSON object of actor to token", text(&s.tokensJSON)},
+		{certificateFileName, "", "serve the API over TLS, with the certificate chain in this PEM file", text(&s.certificateFile)},
+		{tlsKeyFileName, "", "the PEM file of that certificate's private key", text(&s.tlsKeyFile)},
+		{"METRICS_ACTOR", "metrics", "the actor whose token reads /metrics", text(&s.MetricsActor)},
 		{"TARGET", "", "the default of --target", text(&s.Target)},
 		{"BEARER_TOKEN", "", "the token that commands send to a server", text(&s.BearerToken)},
 		{"LOG_LEVEL", "info", "debug, info, warn or error", level(&s.LogLevel)},

@@ -2,6 +2,7 @@ package operations
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -88,6 +89,12 @@ func (f Finished) failure() *contract.AnalyticsError {
 	return &contract.AnalyticsError{
 		Code: string(f.op.State), Retryable: f.op.State == contract.StateInterrupted, DetailRef: new("operation:" + f.op.OperationID),
 	}
+}
+
+// EndedAt is when the operation ended, or a little before.
+func (f Finished) EndedAt() time.Time {
+	_, _, ended := f.times()
+	return time.UnixMilli(int64(ended))
 }
 
 // times adds up the record's timings, so the real end is no earlier than this one.

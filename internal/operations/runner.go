@@ -36,6 +36,7 @@ type Observation struct {
 
 // Runner executes operations as workflows.
 type Runner interface {
+	Scheduler
 	// Ready fails if Temporal cannot be reached.
 	Ready(ctx context.Context) error
 	// Start runs the order's workflow, or joins the one under its id, and waits

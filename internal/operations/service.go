@@ -34,6 +34,8 @@ type Service struct {
 	Runner   Runner
 	Settings *config.Settings
 	Log      *slog.Logger
+	// Sole says that this process is the whole cluster, so no other can take a firing that it refuses.
+	Sole bool
 
 	draining atomic.Bool
 	// admitting is held for reading by each submission, so that Drain can wait them out.
@@ -85,10 +87,7 @@ func (s *Service) screen(ctx context.Context, g *graph.Graph, order *Order) (*co
 	if entry, err := view.Retained(order.Submission); entry != nil || err != nil {
 		return view.project(entry), err
 	}
-	if err := kinds[order.Request.Kind].complete(ctx, s.Settings, g, order); err != nil {
-		if !fault.Is(err, contract.CodeBadRequest) {
-			err = fault.Because(fault.Unavailable("the graph cannot be read"), err)
-		}
+	if err := s.complete(ctx, g, order); err != nil {
 		return nil, err
 	}
 	if err := view.Admissible(order.OperationID, time.Now()); err != nil {
@@ -100,6 +99,14 @@ func (s *Service) screen(ctx context.Context, g *graph.Graph, order *Order) (*co
 		return nil, fault.Because(fault.Unavailable("Temporal cannot be reached, so nothing was accepted"), err)
 	}
 	return nil, nil
+}
+
+func (s *Service) complete(ctx context.Context, g *graph.Graph, order *Order) error {
+	err := kinds[order.Request.Kind].complete(ctx, s.Settings, g, order)
+	if err != nil && !fault.Is(err, contract.CodeBadRequest) {
+		return fault.Because(fault.Unavailable("the graph cannot be read"), err)
+	}
+	return err
 }
 
 func (s *Service) start(ctx context.Context, order Order) (*contract.Operation, error) {

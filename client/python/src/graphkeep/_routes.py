@@ -54,6 +54,10 @@ class GraphRoutes(Routes):
         """End a leased attempt."""
         return cast(types.WorkItemTransition, self._call("WorkItemTransition", "POST", "/methods/CommitWorkItemResult", json_body("CommitWorkItemResultRequest", request, 8388608)))
 
+    def create_schedule(self, request: types.ScheduleRequest) -> types.Schedule:
+        """Submit an operation at set times, as the caller."""
+        return cast(types.Schedule, self._call("Schedule", "POST", "/schedules", json_body("ScheduleRequest", request, 1048576)))
+
     def defer_work_item(self, request: types.DeferWorkItemRequest) -> types.DeferWorkItemResult:
         """Give a leased work item back until later."""
         return cast(types.DeferWorkItemResult, self._call("DeferWorkItemResult", "POST", "/methods/DeferWorkItem", json_body("DeferWorkItemRequest", request, 8388608)))
@@ -61,6 +65,10 @@ class GraphRoutes(Routes):
     def delete(self, request: types.DeleteRequest) -> types.DeleteResult:
         """Remove rows by id in one commit."""
         return cast(types.DeleteResult, self._call("DeleteResult", "POST", "/delete", json_body("DeleteRequest", request, 1048576)))
+
+    def delete_schedule(self, name: str) -> types.DeletedSchedule:
+        """Delete a schedule. An operation that it submitted goes on."""
+        return cast(types.DeletedSchedule, self._call("DeletedSchedule", "DELETE", f"/schedules/{segment(name)}"))
 
     def development_lane_status(self, request: types.DevelopmentLaneStatusRequest) -> types.DevelopmentLaneStatusResult:
         """List a tenant's holds."""
@@ -137,6 +145,10 @@ class GraphRoutes(Routes):
     def reserve_development_lane(self, request: types.ReserveDevelopmentLaneRequest) -> types.DevelopmentLaneResult:
         """Reserve a lane."""
         return cast(types.DevelopmentLaneResult, self._call("DevelopmentLaneResult", "POST", "/methods/ReserveDevelopmentLane", json_body("ReserveDevelopmentLaneRequest", request, 8388608)))
+
+    def schedules(self) -> types.ScheduleList:
+        """List the schedules, with their last firings."""
+        return cast(types.ScheduleList, self._call("ScheduleList", "GET", "/schedules"))
 
     def status(self) -> types.Status:
         """Describe the graph's tables."""

@@ -16,6 +16,7 @@ DevelopmentLaneState: TypeAlias = Literal["allocating", "active", "submitted", "
 Direction: TypeAlias = Literal["out", "in"]
 Effects: TypeAlias = Literal["none", "unknown"]
 ErrorCode: TypeAlias = Literal["bad_request", "unauthorized", "forbidden", "not_found", "method_not_allowed", "conflict", "payload_too_large", "unsupported_media_type", "too_many_requests", "internal", "outcome_unknown", "service_unavailable"]
+FiringOutcome: TypeAlias = Literal["pending", "submitted", "skipped", "unknown"]
 HostTargetKind: TypeAlias = Literal["local", "inventory_alias"]
 JobState: TypeAlias = Literal["submitted", "running", "succeeded", "failed", "cancelled"]
 KnowledgeEncoding: TypeAlias = Literal["json_rows", "arrow_ipc"]
@@ -326,6 +327,12 @@ class DeleteResult(TypedDict):
     graph: str
     deleted: int
     commit: NotRequired[str]
+
+
+class DeletedSchedule(TypedDict):
+    """DeletedSchedule names a schedule that will not fire again."""
+
+    name: str
 
 
 class GraphDeclaration(TypedDict):
@@ -761,6 +768,16 @@ class FinishDevelopmentLaneRequest(TypedDict):
     now_ms: int
 
 
+class Firing(TypedDict):
+    """Firing is one time that a schedule came due."""
+
+    at: str
+    outcome: FiringOutcome
+    operation_id: NotRequired[str]
+    code: NotRequired[ErrorCode]
+    reason: NotRequired[str]
+
+
 class GetOperationRequest(TypedDict):
     """GetOperationRequest names a finished operation, to be read as one of the protocol's types."""
 
@@ -1104,6 +1121,33 @@ class ReserveDevelopmentLaneRequest(TypedDict):
     intent: DevelopmentLaneIntent
     idempotency_key: str
     now_ms: int
+
+
+class ScheduleRequest(TypedDict):
+    """ScheduleRequest is the body that creates a schedule. It has either a cron expression or an interval."""
+
+    name: str
+    cron: NotRequired[str]
+    every_seconds: NotRequired[int | None]
+    request: OperationRequest
+
+
+class Schedule(TypedDict):
+    """Schedule submits an operation at set times, as the actor who created it."""
+
+    definition: ScheduleRequest
+    graph: str
+    principal: str
+    paused: bool
+    next_at: NotRequired[str | None]
+    missed: int
+    firings: list[Firing]
+
+
+class ScheduleList(TypedDict):
+    """ScheduleList holds the schedules that the caller may see, by name."""
+
+    schedules: list[Schedule]
 
 
 class TableStatus(TypedDict):

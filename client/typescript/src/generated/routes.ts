@@ -47,6 +47,10 @@ export class GraphRoutes extends Routes {
   async commitWorkItemResult(request: types.CommitWorkItemResultRequest, options: CallOptions = {}): Promise<types.WorkItemTransition> {
     return this.call("WorkItemTransition", "POST", "/methods/CommitWorkItemResult", options, jsonBody("CommitWorkItemResultRequest", request, 8388608));
   }
+  /** Submit an operation at set times, as the caller. */
+  async createSchedule(request: types.ScheduleRequest, options: CallOptions = {}): Promise<types.Schedule> {
+    return this.call("Schedule", "POST", "/schedules", options, jsonBody("ScheduleRequest", request, 1048576));
+  }
   /** Give a leased work item back until later. */
   async deferWorkItem(request: types.DeferWorkItemRequest, options: CallOptions = {}): Promise<types.DeferWorkItemResult> {
     return this.call("DeferWorkItemResult", "POST", "/methods/DeferWorkItem", options, jsonBody("DeferWorkItemRequest", request, 8388608));
@@ -54,6 +58,10 @@ export class GraphRoutes extends Routes {
   /** Remove rows by id in one commit. */
   async delete(request: types.DeleteRequest, options: CallOptions = {}): Promise<types.DeleteResult> {
     return this.call("DeleteResult", "POST", "/delete", options, jsonBody("DeleteRequest", request, 1048576));
+  }
+  /** Delete a schedule. An operation that it submitted goes on. */
+  async deleteSchedule(name: string, options: CallOptions = {}): Promise<types.DeletedSchedule> {
+    return this.call("DeletedSchedule", "DELETE", `/schedules/${segment(name)}`, options);
   }
   /** List a tenant's holds. */
   async developmentLaneStatus(request: types.DevelopmentLaneStatusRequest, options: CallOptions = {}): Promise<types.DevelopmentLaneStatusResult> {
@@ -130,6 +138,10 @@ export class GraphRoutes extends Routes {
   /** Reserve a lane. */
   async reserveDevelopmentLane(request: types.ReserveDevelopmentLaneRequest, options: CallOptions = {}): Promise<types.DevelopmentLaneResult> {
     return this.call("DevelopmentLaneResult", "POST", "/methods/ReserveDevelopmentLane", options, jsonBody("ReserveDevelopmentLaneRequest", request, 8388608));
+  }
+  /** List the schedules, with their last firings. */
+  async schedules(options: CallOptions = {}): Promise<types.ScheduleList> {
+    return this.call("ScheduleList", "GET", "/schedules", options);
   }
   /** Describe the graph's tables. */
   async status(options: CallOptions = {}): Promise<types.Status> {

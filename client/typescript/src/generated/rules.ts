@@ -200,6 +200,7 @@ export const rules: Rules = {
   ],
   "DeleteRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"ids","shape":{"kind":"list","item":{"kind":"string"}}}],
   "DeleteResult": [{"name":"graph","shape":{"kind":"string"}},{"name":"deleted","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},{"name":"commit","optional":true,"shape":{"kind":"string"}}],
+  "DeletedSchedule": [{"name":"name","shape":{"kind":"string"}}],
   "DeploymentRequest": [
    {"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphDeclaration"}}},
    {"name":"policy","shape":{"kind":"string"}},
@@ -509,6 +510,13 @@ export const rules: Rules = {
    {"name":"idempotency_key","shape":{"kind":"string","text":"printable","max_bytes":512}},
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
+  "Firing": [
+   {"name":"at","shape":{"kind":"string","text":"timestamp"}},
+   {"name":"outcome","shape":{"kind":"string","name":"FiringOutcome","enum":["pending","submitted","skipped","unknown"]}},
+   {"name":"operation_id","optional":true,"shape":{"kind":"string"}},
+   {"name":"code","optional":true,"shape":{"kind":"string","name":"ErrorCode","enum":["bad_request","unauthorized","forbidden","not_found","method_not_allowed","conflict","payload_too_large","unsupported_media_type","too_many_requests","internal","outcome_unknown","service_unavailable"]}},
+   {"name":"reason","optional":true,"shape":{"kind":"string"}}
+  ],
   "GetOperationRequest": [{"name":"schema_version","shape":{"kind":"string","const":"1"}},{"name":"operation_id","shape":{"kind":"string","text":"ulid"}}],
   "GetRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"id","shape":{"kind":"string"}}],
   "GetWorkItemRequest": [{"name":"schema_version","shape":{"kind":"string","const":"1"}},{"name":"tenant_ref","shape":{"kind":"string","text":"nonblank"}},{"name":"work_item_id","shape":{"kind":"string","text":"nonblank"}}],
@@ -754,6 +762,22 @@ export const rules: Rules = {
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "Resolution": [{"name":"cursor","optional":true,"shape":{"kind":"string"}},{"name":"visited","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
+  "Schedule": [
+   {"name":"definition","shape":{"kind":"object","name":"ScheduleRequest"}},
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"principal","shape":{"kind":"string"}},
+   {"name":"paused","shape":{"kind":"boolean"}},
+   {"name":"next_at","optional":true,"nullable":true,"shape":{"kind":"string","text":"timestamp"}},
+   {"name":"missed","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"firings","shape":{"kind":"list","item":{"kind":"object","name":"Firing"}}}
+  ],
+  "ScheduleList": [{"name":"schedules","shape":{"kind":"list","item":{"kind":"object","name":"Schedule"}}}],
+  "ScheduleRequest": [
+   {"name":"name","shape":{"kind":"string","max_bytes":64}},
+   {"name":"cron","optional":true,"shape":{"kind":"string","text":"printable","max_bytes":256}},
+   {"name":"every_seconds","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"31622400"}},
+   {"name":"request","shape":{"kind":"object","name":"OperationRequest"}}
+  ],
   "SourceAccess": [
    {"name":"classification","shape":{"kind":"string","name":"Classification","enum":["public","internal","confidential","restricted","regulated"]}},
    {"name":"read_scopes","shape":{"kind":"list","item":{"kind":"string"}}},

@@ -36,6 +36,9 @@ export type Effects = "none" | "unknown";
 /** ErrorCode classifies a refusal or failure. Each code has one HTTP status. */
 export type ErrorCode = "bad_request" | "unauthorized" | "forbidden" | "not_found" | "method_not_allowed" | "conflict" | "payload_too_large" | "unsupported_media_type" | "too_many_requests" | "internal" | "outcome_unknown" | "service_unavailable";
 
+/** FiringOutcome is what came of a schedule's firing. */
+export type FiringOutcome = "pending" | "submitted" | "skipped" | "unknown";
+
 /** HostTargetKind says how the host of a lane is named. */
 export type HostTargetKind = "local" | "inventory_alias";
 
@@ -339,6 +342,11 @@ export interface DeleteResult {
   graph: string;
   deleted: bigint;
   commit?: string;
+}
+
+/** DeletedSchedule names a schedule that will not fire again. */
+export interface DeletedSchedule {
+  name: string;
 }
 
 /** DeploymentRequest is the whole desired state of a cluster. */
@@ -710,6 +718,16 @@ export interface FinishDevelopmentLaneRequest {
   now_ms: bigint;
 }
 
+/** Firing is one time that a schedule came due. */
+export interface Firing {
+  at: string;
+  outcome: FiringOutcome;
+  operation_id?: string;
+  /** Code is that of the refusal, if there was one. */
+  code?: ErrorCode;
+  reason?: string;
+}
+
 /** GetOperationRequest names a finished operation, to be read as one of the protocol's types. */
 export interface GetOperationRequest {
   schema_version: "1";
@@ -1065,6 +1083,36 @@ export interface Resolution {
   visited: bigint;
 }
 
+/** Schedule submits an operation at set times, as the actor who created it. */
+export interface Schedule {
+  definition: ScheduleRequest;
+  graph: string;
+  principal: string;
+  /** Paused is set by Temporal's own tools. NextAt is absent meanwhile. */
+  paused: boolean;
+  next_at?: string | null;
+  /** Missed counts the times that passed with no firing, because Temporal or every worker was away. */
+  missed: bigint;
+  /** Firings holds the last few, newest first. */
+  firings: Firing[];
+}
+
+/** ScheduleList holds the schedules that the caller may see, by name. */
+export interface ScheduleList {
+  schedules: Schedule[];
+}
+
+/** ScheduleRequest is the body that creates a schedule. It has either a cron expression or an interval. */
+export interface ScheduleRequest {
+  /** Name is unique in the graph: up to 64 of a-z, 0-9, "-" and "_". */
+  name: string;
+  /** Cron has five fields, in UTC unless it starts with CRON_TZ=ZONE. */
+  cron?: string;
+  every_seconds?: bigint | null;
+  /** Request is what each firing submits. */
+  request: OperationRequest;
+}
+
 /** SourceAccess says who may read an ingested object, and how long it is kept. */
 export interface SourceAccess {
   classification: Classification;
@@ -1244,6 +1292,7 @@ export interface Declared {
   DeferWorkItemResult: DeferWorkItemResult;
   DeleteRequest: DeleteRequest;
   DeleteResult: DeleteResult;
+  DeletedSchedule: DeletedSchedule;
   DeploymentRequest: DeploymentRequest;
   DeploymentResult: DeploymentResult;
   DevelopmentLaneCleanupIntent: DevelopmentLaneCleanupIntent;
@@ -1266,6 +1315,7 @@ export interface Declared {
   EvidenceTimeRange: EvidenceTimeRange;
   ExportRequest: ExportRequest;
   FinishDevelopmentLaneRequest: FinishDevelopmentLaneRequest;
+  Firing: Firing;
   GetOperationRequest: GetOperationRequest;
   GetRequest: GetRequest;
   GetWorkItemRequest: GetWorkItemRequest;
@@ -1302,6 +1352,9 @@ export interface Declared {
   RequestContext: RequestContext;
   ReserveDevelopmentLaneRequest: ReserveDevelopmentLaneRequest;
   Resolution: Resolution;
+  Schedule: Schedule;
+  ScheduleList: ScheduleList;
+  ScheduleRequest: ScheduleRequest;
   SourceAccess: SourceAccess;
   Status: Status;
   SubmitWorkItemRequest: SubmitWorkItemRequest;

@@ -1,0 +1,24 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/graphkeep/graphkeep/contract"
+)
+
+// CreateSchedule has an operation submitted at set times, as the caller. It is safe to repeat.
+func (g *Graph) CreateSchedule(ctx context.Context, request contract.ScheduleRequest) (contract.Schedule, error) {
+	return call[contract.Schedule](ctx, g.client, http.MethodPost, g.path+"/schedules", request)
+}
+
+// Schedules lists the graph's schedules, with their last firings.
+func (g *Graph) Schedules(ctx context.Context) (contract.ScheduleList, error) {
+	return call[contract.ScheduleList](ctx, g.client, http.MethodGet, g.path+"/schedules", nil)
+}
+
+// DeleteSchedule deletes a schedule. An operation that it submitted goes on.
+func (g *Graph) DeleteSchedule(ctx context.Context, name string) (contract.DeletedSchedule, error) {
+	return call[contract.DeletedSchedule](ctx, g.client, http.MethodDelete, g.path+"/schedules/"+url.PathEscape(name), nil)
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/graphkeep/graphkeep/client"
+	"github.com/graphkeep/graphkeep/contract"
+)
+
+func (a *app) schedule() *cobra.Command {
+	return group("schedule", "Have a server run optimize or cleanup at set times", a.scheduleCreate(), a.scheduleList(), a.scheduleDelete())
+}
+
+// onServer makes the body of a command that needs a graph on a server.
+func (t *target) onServer(body func(ctx context.Context, g *client.Graph, args []string) error) func(*cobra.Command, []string) error {
+	return t.action(func(ctx context.Context, args []string) error {
+		g, err := t.remote(ctx)
+		if err != nil {
+			return err
+		}
+		return body(ctx, g, args)
+	})
+}
+
+func (a *app) scheduleCreate() *cobra.Command {
+	command := &cobra.Command{
+		Use: "create optimize|cleanup", Short: "Submit an operation at set times, as you",
+		Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs), ValidArgs: contract.OperationKind("").Values(),
+		Example: "  graphkeep schedule create optimize --target http://127.0.0.1:8080 --every 1h\n" +
+			"  graphkeep schedule create cleanup --target http://127.0.0.1:8080 --cron '30 2 * * *' --older-than 7d --confirm",
+	}
+	t, flags := a.graphFlags(command), command.Flags()
+	var definition contract.ScheduleRequest
+	var every, hold, age duration
+	request := &definition.Request
+	flags.StringVar(&definition.Name, "name", "", "the schedule's `name` (default the kind's)")
+	flags.StringVar(&definition.Cron, "cron", "", "fire at the times of this five-field `expression`, in UTC unless it starts with CRON_TZ=ZONE")
+	flags.Var(&every, "every", "fire at this interval")
+	flags.StringSliceVar(&request.Tables, "tables", nil, "optimize only the tables with these `keys`, in this order")
+	flags.Var(&hold, "max-gate-hold", "how long an optimize keeps starting tables, and writers may wait")
+	keep := flags.Uint64("keep", 0, "a cleanup keeps the newest `N` commits")
+	flags.Var(&age, "older-than", "a cleanup keeps commits younger than this")
+	confirm := flags.Bool("confirm", false, "a cleanup really deletes")
+	command.MarkFlagsOneRequired("cron", "every")
+	command.MarkFlagsMutuallyExclusive("cron", "every")
+
+	command.RunE = t.onServer(func(ctx context.Context, g *client.Graph, args []string) error {
+		definition.Name, request.Kind = cmp.Or(definition.Name, args[0]), contract.OperationKind(args[0])
+		request.MaxGateHoldMS, request.OlderThanMS = hold.milliseconds(), age.milliseconds()
+		if flags.Changed("keep") {
+			request.Keep = keep
+		}
+		if *confirm {
+			request.Confirm = confirm
+		}
+		if every.value != nil {
+			if *every.value < time.Second || *every.value%time.Second != 0 {
+				return usage("--every must be a whole number of seconds, and at least one")
+			}
+			definition.EverySeconds = new(uint64(*every.value / time.Second))
+		}
+		created, err := g.CreateSchedule(ctx, definition)
+		if err != nil {
+			return err
+		}
+		if request.Kind == contract.KindCleanup && !*confirm {
+			a.say("without --confirm, each firing only previews")
+		}
+		return a.print(created, func(p page) { p.schedules(created) })
+	})
+	return command
+}
+
+func (a *app) scheduleList() *cobra.Command {
+	command := &cobra.Command{
+		Use: "list", Short: "List the graph's schedules, with their last firings", Args: cobra.NoArgs,
+		Example: "  graphkeep schedule list --target http://127.0.0.1:8080",
+	}
+	command.RunE = a.graphFlags(command).onServer(func(ctx context.Context, g *client.Graph, _ []string) error {
+		list, err := g.Schedules(ctx)
+		if err != nil {
+			return err
+		}
+		return a.print(list.Schedules, func(p page) {
+			p.schedules(list.Schedules...)
+			p.line("\nSCHEDULE\tDUE\tFIRING\tOPERATION\tREASON")
+			for _, s := range list.Schedules {
+				for _, f := range s.Firings {
+					p.line("%s\t%s\t%s\t%s\t%s", s.Definition.Name, f.At.Format(time.RFC3339), f.Outcome, f.OperationID, cell(f.Reason))
+				}
+			}
+		})
+	})
+	return command
+}
+
+func (p page) schedules(schedules ...contract.Schedule) {
+	p.line("SCHEDULE\tKIND\tWHEN\tACTOR\tNEXT\tMISSED")
+	for _, s := range schedules {
+		when, next := cell(s.Definition.Cron), "paused"
+		if seconds := s.Definition.EverySeconds; seconds != nil {
+			when = fmt.Sprint("every ", time.Duration(*seconds)*time.Second)
+		}
+		if s.NextAt != nil {
+			next = s.NextAt.Format(time.RFC3339)
+		}
+		p.line("%s\t%s\t%s\t%s\t%s\t%d", s.Definition.Name, s.Definition.Request.Kind, when, s.Principal, next, s.Missed)
+	}
+}
+
+func (a *app) scheduleDelete() *cobra.Command {
+	command := &cobra.Command{
+		Use: "delete NAME", Short: "Delete a schedule; an operation that it submitted goes on", Args: cobra.ExactArgs(1),
+		Example: "  graphkeep schedule delete --target http://127.0.0.1:8080 optimize",
+	}
+	command.RunE = a.graphFlags(command).onServer(func(ctx context.Context, g *client.Graph, args []string) error {
+		deleted, err := g.DeleteSchedule(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.print(deleted, func(p page) { p.line("deleted schedule %s", deleted.Name) })
+	})
+	return command
+}
