@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/access"
@@ -15,9 +14,7 @@ const maxDeploymentBytes = contract.MaxDocumentBytes
 func (s *server) listGraphs(c *call) error {
 	var list contract.GraphList
 	for _, name := range c.state.Names() {
-		if slices.ContainsFunc(access.GraphActions, func(action access.Action) bool {
-			return c.state.Policy.Permits(access.Request{Actor: c.actor, Action: action, Graph: name})
-		}) {
+		if c.state.Policy.PermitsAny(c.actor, name) {
 			list.Graphs = append(list.Graphs, contract.GraphInfo{GraphID: name})
 		}
 	}

@@ -28,7 +28,8 @@ var GraphActions = []Action{Read, Export, Change, Maintain, Reclaim, Coordinate,
 
 // Policy decides requests. A nil Policy, a standalone root's, permits everything.
 type Policy struct {
-	set *cedar.PolicySet
+	set         *cedar.PolicySet
+	tenantRules []tenantRule
 }
 
 // Request asks whether an actor may do an action on a graph or, if Graph is
@@ -47,7 +48,7 @@ func ParsePolicy(text string) (*Policy, error) {
 	if err != nil {
 		return nil, fault.Invalid("the policy is not valid Cedar: %.300v", err)
 	}
-	return &Policy{set}, nil
+	return &Policy{set, tenantRules(set)}, nil
 }
 
 // Permits denies whatever no rule permits.
