@@ -170,6 +170,13 @@ func TestEncodeRefusesWhatDecodeWould(t *testing.T) {
 	}
 }
 
+func TestOnlyARenewalRefusesABlankWorker(t *testing.T) {
+	t.Parallel()
+	require.EqualError(t, contract.Validate(contract.RenewWorkItemLeaseRequest{LeaseMS: 1}), "worker_id must not be empty or only white space")
+	require.NoError(t, contract.Validate(contract.CommitWorkItemResultRequest{}))
+	require.NoError(t, contract.Validate(contract.DeferWorkItemRequest{}))
+}
+
 func TestPublicFormsHaveNoPlacement(t *testing.T) {
 	t.Parallel()
 	placement := contract.DevelopmentLanePlacement{HostTargetAlias: new("private"), HostRef: "private", WorktreeLocator: "private"}
@@ -191,6 +198,9 @@ func TestAMistakenDeclarationIsAnError(t *testing.T) {
 	require.ErrorContains(t, contract.Validate(struct {
 		N uint64 `json:"n" rule:"atmost=m"`
 	}{}), "does not always have")
+	require.ErrorContains(t, contract.Validate(struct {
+		contract.WorkItemLease `rule:"worker:nonblank"`
+	}{}), "no such field")
 }
 
 // FuzzDecode holds that whatever is accepted is also accepted by a plain strict

@@ -76,6 +76,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[Outcome](),
 	reflect.TypeFor[PlacementRoute](),
 	reflect.TypeFor[PlacementRouteRequest](),
+	reflect.TypeFor[PrivateWorkItem](),
 	reflect.TypeFor[Progress](),
 	reflect.TypeFor[QueryDevelopmentLaneRequest](),
 	reflect.TypeFor[QueryDevelopmentLaneResult](),
@@ -265,9 +266,4 @@ func (TransitionStatus) Values() []string {
 // Values lists what the type admits.
 func (WorkItemState) Values() []string {
 	return []string{"submitted", "ready", "leased", "running", "succeeded", "failed", "cancelled", "dead_letter"}
-}
-
-// Values lists what the type admits.
-func (WorkOutcome) Values() []string {
-	return []string{"succeeded", "failed", "cancelled"}
 }

@@ -2,25 +2,36 @@ package contract
 
 import "github.com/go-json-experiment/json/jsontext"
 
+// WorkItemFacts is the part of a work item that may be shown.
+type WorkItemFacts struct {
+	SchemaVersion      Version1       `json:"schema_version"`
+	WorkItemID         string         `json:"work_item_id"`
+	Context            RequestContext `json:"context"`
+	Kind               string         `json:"kind"`
+	State              string         `json:"state"`
+	Priority           int64          `json:"priority"`
+	DependsOn          []string       `json:"depends_on"`
+	InputArtifactRefs  []string       `json:"input_artifact_refs"`
+	OutputArtifactRefs []string       `json:"output_artifact_refs"`
+	LeaseHolderID      *string        `json:"lease_holder_id"`
+	LeaseExpiresAtMS   *uint64        `json:"lease_expires_at_ms"`
+	Attempt            uint64         `json:"attempt"`
+	MaxAttempts        uint64         `json:"max_attempts"`
+	CreatedAtMS        uint64         `json:"created_at_ms"`
+	UpdatedAtMS        uint64         `json:"updated_at_ms"`
+	IdempotencyKey     string         `json:"idempotency_key"`
+}
+
 // WorkItem is a unit of delegated work. Its state is free text; the server gives a WorkItemState.
 type WorkItem struct {
-	SchemaVersion      Version1                     `json:"schema_version"`
-	WorkItemID         string                       `json:"work_item_id"`
-	Context            RequestContext               `json:"context"`
-	Kind               string                       `json:"kind"`
-	State              string                       `json:"state"`
-	Priority           int64                        `json:"priority"`
-	DependsOn          []string                     `json:"depends_on"`
-	InputArtifactRefs  []string                     `json:"input_artifact_refs"`
-	OutputArtifactRefs []string                     `json:"output_artifact_refs"`
-	LeaseHolderID      *string                      `json:"lease_holder_id"`
-	LeaseExpiresAtMS   *uint64                      `json:"lease_expires_at_ms"`
-	Attempt            uint64                       `json:"attempt"`
-	MaxAttempts        uint64                       `json:"max_attempts"`
-	CreatedAtMS        uint64                       `json:"created_at_ms"`
-	UpdatedAtMS        uint64                       `json:"updated_at_ms"`
-	IdempotencyKey     string                       `json:"idempotency_key"`
-	LaneIntent         *DevelopmentLanePublicIntent `json:"lane_intent"`
+	WorkItemFacts
+	LaneIntent *DevelopmentLanePublicIntent `json:"lane_intent"`
+}
+
+// PrivateWorkItem is a work item whose intent has its placement. No answer holds one.
+type PrivateWorkItem struct {
+	WorkItemFacts
+	LaneIntent *DevelopmentLaneIntent `json:"lane_intent"`
 }
 
 // WorkItemState is where a work item stands. The last four are terminal.
@@ -131,16 +142,16 @@ type ClaimWorkItemResult struct {
 type WorkItemLease struct {
 	Tenant       string `json:"tenant"`
 	WorkItemID   string `json:"work_item_id"`
-	WorkerID     string `json:"worker_id" rule:"nonblank"`
+	WorkerID     string `json:"worker_id"`
 	LeaseEpoch   uint64 `json:"lease_epoch"`
 	FencingToken uint64 `json:"fencing_token"`
 }
 
 // RenewWorkItemLeaseRequest extends a lease to lease_ms from now.
 type RenewWorkItemLeaseRequest struct {
-	WorkItemLease
-	NowMS   uint64 `json:"now_ms"`
-	LeaseMS uint64 `json:"lease_ms" rule:"min=1"`
+	WorkItemLease `rule:"worker_id:nonblank"`
+	NowMS         uint64 `json:"now_ms"`
+	LeaseMS       uint64 `json:"lease_ms" rule:"min=1"`
 }
 
 // RenewRefusal says why a lease was not renewed.
@@ -163,32 +174,30 @@ type RenewWorkItemLeaseResult struct {
 	ChangedWorkItemIDs []string      `json:"changed_work_item_ids"`
 }
 
-// WorkOutcome is how a worker says that its attempt ended.
-type WorkOutcome string
-
-// The values of WorkOutcome.
+// The ways in which a worker can say that its attempt ended.
 const (
-	WorkSucceeded WorkOutcome = "succeeded"
-	WorkFailed    WorkOutcome = "failed"
-	WorkCancelled WorkOutcome = "cancelled"
+	WorkSucceeded = "succeeded"
+	WorkFailed    = "failed"
+	WorkCancelled = "cancelled"
 )
 
-// CommitWorkItemResultRequest ends a leased attempt.
+// CommitWorkItemResultRequest ends a leased attempt. Its outcome is succeeded, failed or cancelled:
+// the server refuses any other, once it has found the lease valid.
 type CommitWorkItemResultRequest struct {
 	WorkItemLease
-	IdempotencyKey string      `json:"idempotency_key" rule:"nonblank"`
-	Outcome        WorkOutcome `json:"outcome"`
-	ResultRef      *string     `json:"result_ref,omitzero"`
-	ErrorRef       *string     `json:"error_ref,omitzero"`
-	Retryable      bool        `json:"retryable,omitzero"`
-	NowMS          uint64      `json:"now_ms"`
+	IdempotencyKey string  `json:"idempotency_key"`
+	Outcome        string  `json:"outcome"`
+	ResultRef      *string `json:"result_ref,omitzero"`
+	ErrorRef       *string `json:"error_ref,omitzero"`
+	Retryable      bool    `json:"retryable,omitzero"`
+	NowMS          uint64  `json:"now_ms"`
 }
 
 // CancelWorkItemRequest cancels an item that no worker holds.
 type CancelWorkItemRequest struct {
 	Tenant         string  `json:"tenant"`
 	WorkItemID     string  `json:"work_item_id"`
-	IdempotencyKey string  `json:"idempotency_key" rule:"nonblank"`
+	IdempotencyKey string  `json:"idempotency_key"`
 	ReasonRef      *string `json:"reason_ref,omitzero"`
 	NowMS          uint64  `json:"now_ms"`
 }
@@ -223,7 +232,7 @@ type WorkItemTransition struct {
 // DeferWorkItemRequest gives a leased item back until a later time, without spending the attempt.
 type DeferWorkItemRequest struct {
 	WorkItemLease
-	IdempotencyKey string  `json:"idempotency_key" rule:"nonblank"`
+	IdempotencyKey string  `json:"idempotency_key"`
 	NextRetryAtMS  uint64  `json:"next_retry_at_ms"`
 	ReasonRef      *string `json:"reason_ref,omitzero"`
 	NowMS          uint64  `json:"now_ms"`

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"strings"
 
@@ -26,13 +26,8 @@ func (a *app) call() *cobra.Command {
 		Use: "call METHOD FILE", Short: "Send one request of the typed protocol to a server, and print the result as JSON", Args: cobra.ExactArgs(2),
 		Long: "FILE holds the request as JSON; - is standard input. Any result exits 0, also one whose\n" +
 			"decision is a refusal. The methods:\n" + listing.String(),
-		Example: "  graphkeep call --target http://127.0.0.1:8080 ClaimWorkItem claim.json",
-		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-			if len(args) > 0 {
-				return nil, cobra.ShellCompDirectiveDefault
-			}
-			return names, cobra.ShellCompDirectiveNoFileComp
-		},
+		Example:           "  graphkeep call --target http://127.0.0.1:8080 ClaimWorkItem claim.json",
+		ValidArgsFunction: nameThenFile(names),
 	}
 	t := a.graphFlags(command)
 	command.RunE = a.action(func(ctx context.Context, args []string) error {
@@ -58,14 +53,11 @@ func (a *app) call() *cobra.Command {
 }
 
 func readMethodRequest(method contract.Method, name string) (request any, err error) {
-	file := os.Stdin
-	if name != "-" {
-		if file, err = os.Open(name); err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
+	document, err := readDocument(name)
+	if err != nil {
+		return nil, err
 	}
-	body, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), contract.MaxMethodBytes+1))
+	body, err := io.ReadAll(io.LimitReader(textfile.NewReader(bytes.NewReader(document)), contract.MaxMethodBytes+1))
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 )
+
+// privateForms names the unredacted form of each type that has one. The protocol gives both forms one name.
+var privateForms = map[string]string{"WorkItem": "PrivateWorkItem", "DevelopmentLaneHold": "DevelopmentLanePrivateHold"}
 
 func (a *app) contract() *cobra.Command {
 	var names []string
@@ -31,7 +35,15 @@ func (a *app) contract() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := contract.Decode(document, value); err != nil {
+			err = contract.Decode(document, value)
+			if private, has := contract.New(privateForms[args[0]]); has && err != nil {
+				if other := contract.Decode(document, private); other == nil {
+					err = nil
+				} else if other.Error() != err.Error() {
+					err = fmt.Errorf("if redacted, %w; if not, %w", err, other)
+				}
+			}
+			if err != nil {
 				return fault.Invalid("not a valid %s: %v", args[0], err)
 			}
 			verdict := struct {

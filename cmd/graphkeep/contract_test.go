@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
+	valid "github.com/graphkeep/graphkeep/internal/coordination/coordinationtest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
@@ -45,6 +47,15 @@ func TestContractValidate(t *testing.T) {
 	refused := sh.feed(strings.Replace(intent, `"branch":"a"`, `"branch":"`+strings.Repeat("é", 257)+`"`, 1)).try("contract", "validate", "DevelopmentLaneIntent", "-")
 	require.Equal(t, ran{exitFailed, "", "graphkeep: not a valid DevelopmentLaneIntent: branch must be at most 512 bytes of UTF-8\n"}, refused)
 	require.Equal(t, exitUsage, sh.try("contract", "validate", "Intent", "-").code)
+
+	bodies := canonicalVectors(t)
+	for name, private := range privateForms {
+		sh.feed(bodies[name]).run("contract", "validate", name, "-")
+		sh.feed(bodies[private]).run("contract", "validate", name, "-")
+		refused := sh.feed(strings.Replace(bodies[private], `"worktree_locator":"`, `"worktree_locator":"/`, 1)).try("contract", "validate", name, "-")
+		require.Equal(t, exitFailed, refused.code)
+		require.Contains(t, refused.stderr, "worktree_locator must be a relative locator")
+	}
 }
 
 func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
@@ -178,4 +189,27 @@ func TestClientsOptimizeOnARealServerThoughTheResponseIsLost(t *testing.T) {
 		}
 	}
 	require.EqualValues(t, len(clients), submissions.Load())
+}
+
+func TestClientsTakeAWorkItemThroughARealServer(t *testing.T) {
+	t.Parallel()
+	clients, r := testkit.Clients(t), newRig(t, "")
+	for tenant, drive := range clients {
+		command := func(method string, request any) testkit.Command {
+			body, err := contract.Encode(request)
+			require.NoError(t, err)
+			return testkit.Command{Call: method, URL: r.API, Token: tokenOf("operator"), Type: method + "Request", Body: body}
+		}
+		intent, claim := valid.Intent(tenant, "a"), valid.Claim(tenant)
+		claim.LeaseMS = math.MaxUint64
+		lease := contract.WorkItemLease{Tenant: tenant, WorkItemID: tenant, WorkerID: valid.Worker, LeaseEpoch: 1, FencingToken: 1}
+		replies := drive(t, command("SubmitWorkItem", valid.SubmitLane(tenant, intent)), command("ClaimWorkItem", claim),
+			command("CommitWorkItemResult", valid.Commit(lease, contract.WorkSucceeded)),
+			command("GetWorkItem", contract.GetWorkItemRequest{TenantRef: tenant, WorkItemID: tenant}), command("SubmitWorkItem", valid.Submit(tenant, tenant)))
+		require.True(t, parse[contract.SubmitWorkItemResult](t, replies[0].Result).Created, tenant)
+		require.Equal(t, new(uint64(math.MaxUint64)), parse[contract.ClaimWorkItemResult](t, replies[1].Result).LeaseExpiresAtMS, tenant)
+		require.Equal(t, contract.TransitionSucceeded, parse[contract.WorkItemTransition](t, replies[2].Result).Status, tenant)
+		require.Equal(t, new(intent.Public()), parse[contract.WorkItem](t, replies[3].Result).LaneIntent, tenant)
+		require.Equal(t, testkit.Reply{Error: "RefusedError", Detail: string(contract.CodeConflict)}, replies[4], tenant)
+	}
 }

@@ -2,6 +2,7 @@ package coordination
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/coordination/rules"
@@ -123,12 +124,16 @@ func (c call) renewLease(request contract.RenewWorkItemLeaseRequest) (contract.R
 	return result, nil
 }
 
-// transition is once for a commit, a cancel or a deferral of an item.
+// transition is once for a commit, a cancel or a deferral of an item. Under a blank key nothing is stored or replayed.
 func transition[Result any](c call, id, key string, request any, run func(*rules.Item, *rules.Hold) (Result, error)) (Result, error) {
-	result, used, err := once(c, itemKeys, key, request, func() (Result, error) {
+	move := func() (Result, error) {
 		item := c.Item(id)
 		return run(item, c.holdOf(item))
-	})
+	}
+	if strings.TrimSpace(key) == "" {
+		return move()
+	}
+	result, used, err := once(c, itemKeys, key, request, move)
 	if used == misused {
 		err = rules.ErrKeyReused
 	}

@@ -99,10 +99,10 @@ var itemCases = suite{
 			LeaseEpoch: u(1), FencingToken: u(1), LeaseExpiresAtMS: u(w.now() + valid.LeaseMS), Attempt: u(1), MaxAttempts: u(3), TenantInFlight: u(1), ChangedWorkItemIDs: []string{id},
 		}, claim)
 		request.Context.Scopes = []string{}
-		require.Equal(w.t, contract.WorkItem{
+		require.Equal(w.t, contract.WorkItem{WorkItemFacts: contract.WorkItemFacts{
 			WorkItemID: id, Context: request.Context, Kind: "job", State: "leased", DependsOn: []string{}, InputArtifactRefs: []string{"input"}, OutputArtifactRefs: []string{},
 			LeaseHolderID: new(valid.Worker), LeaseExpiresAtMS: claim.LeaseExpiresAtMS, Attempt: 1, MaxAttempts: 3, CreatedAtMS: created, UpdatedAtMS: w.now(), IdempotencyKey: "key",
-		}, w.get(id))
+		}}, w.get(id))
 		require.Equal(w.t, contract.ClaimWorkItemResult{Reason: contract.ClaimEmpty, TenantInFlight: u(1), ChangedWorkItemIDs: []string{}}, w.claim())
 
 		second := w.submit("bare", func(r *submission) { r.InputRef = "" })
@@ -145,6 +145,43 @@ var itemCases = suite{
 		deferred := must[contract.DeferWorkItemResult](w, later)
 		w.wait(2)
 		require.Equal(w.t, deferred, must[contract.DeferWorkItemResult](w, later), "the time has passed, and the repeat is still no error")
+	},
+	"a blank key is never replayed": func(w world) {
+		for _, key := range []string{"", " \u3000"} {
+			id := valid.Key()
+			stop := contract.CancelWorkItemRequest{Tenant: tenant, WorkItemID: id, IdempotencyKey: key}
+			w.moves(stop, contract.TransitionMissing)
+			later := contract.DeferWorkItemRequest{WorkItemLease: w.lease(id), IdempotencyKey: key, NextRetryAtMS: w.now()}
+			require.Equal(w.t, contract.TransitionDeferred, must[contract.DeferWorkItemResult](w, later).Status)
+			commit := contract.CommitWorkItemResultRequest{WorkItemLease: valid.Lease(tenant, w.claim()), IdempotencyKey: key, Outcome: contract.WorkSucceeded}
+			w.moves(commit, contract.TransitionSucceeded)
+			w.moves(commit, contract.TransitionNoop)
+			w.moves(stop, contract.TransitionNoop)
+		}
+	},
+	"an unknown outcome is the last thing that a commit is refused for": func(w world) {
+		w.moves(valid.Commit(contract.WorkItemLease{Tenant: tenant, WorkItemID: "a"}, "done"), contract.TransitionMissing)
+		lease := w.lease("a")
+		w.moves(valid.Commit(changed(lease, func(l *contract.WorkItemLease) { l.WorkerID = "" }), "done"), contract.TransitionFenced)
+		request := valid.Commit(lease, "")
+		for _, request.Outcome = range []string{"", "done", "ready", "dead_letter"} {
+			w.refuses(request, contract.CodeBadRequest, "outcome must be one of")
+		}
+		request.Outcome = contract.WorkSucceeded
+		w.moves(request, contract.TransitionSucceeded)
+		w.moves(valid.Commit(lease, "done"), contract.TransitionNoop)
+	},
+	"a reservation is still the same one after its item's cancel": func(w world) {
+		w.setPolicy(valid.SetPolicy(tenant, 0), contract.LaneAccepted)
+		intent := valid.Intent(tenant, "a")
+		must[contract.SubmitWorkItemResult](w, valid.SubmitLane("a", intent))
+		lease := valid.LaneLease(tenant, w.claim())
+		require.Equal(w.t, contract.LaneAccepted, must[contract.DevelopmentLaneResult](w, valid.Reserve(lease, intent)).Decision)
+		w.wait(valid.LeaseMS)
+		w.moves(cancel("a"), contract.TransitionCancelled)
+		again := must[contract.DevelopmentLaneResult](w, valid.Reserve(lease, intent))
+		require.Equal(w.t, contract.LaneIdempotent, again.Decision)
+		require.Equal(w.t, contract.HoldCleanupPending, again.Hold.State)
 	},
 	"children wait for success": func(w world) {
 		w.moves(valid.Commit(w.lease("done"), contract.WorkSucceeded), contract.TransitionSucceeded)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import sys
 
 import graphkeep
@@ -19,7 +20,8 @@ def run(command):
         return b"".join(graph.export(value)).decode()
     if command["call"] == "trace":
         return json.dumps(graph.get_trace_outcome(value))
-    return json.dumps(graph.optimize(value))
+    method = re.sub(r"\B([A-Z])", r"_\1", command["call"]).lower()
+    return json.dumps(getattr(graph, method)(value))
 
 
 for line in sys.stdin.buffer:

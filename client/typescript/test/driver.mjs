@@ -3,7 +3,8 @@
 import { createInterface } from "node:readline";
 import { Client, decode, encode, NoAnswerError } from "graphkeep";
 
-const text = (value) => JSON.stringify(value, (_, item) => (typeof item === "bigint" ? Number(item) : item));
+const marked = (_, item) => (typeof item === "bigint" ? `bigint:${item}` : item);
+const text = (value) => JSON.stringify(value, marked).replace(/"bigint:(-?\d+)"/g, "$1");
 
 async function run(command) {
   const body = Buffer.from(command.body, "base64");
@@ -12,7 +13,8 @@ async function run(command) {
   const graph = new Client(command.url, command.token).graph("g");
   if (command.call === "load") return text(await graph.load(body.toString(), { batch_rows: 2n }));
   if (command.call === "trace") return text(await graph.getTraceOutcome(value));
-  if (command.call === "optimize") return text(await graph.optimize(value));
+  const method = command.call[0].toLowerCase() + command.call.slice(1);
+  if (method !== "export") return text(await graph[method](value));
   return new Response(await graph.export(value)).text().catch(() => Promise.reject(new NoAnswerError()));
 }
 

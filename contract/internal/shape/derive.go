@@ -93,6 +93,9 @@ func fieldsOf(t reflect.Type, depth int) (fields []Field, err error) {
 		switch {
 		case declared.Anonymous && name == "":
 			embedded, err := fieldsOf(declared.Type, depth+1)
+			if err == nil {
+				err = constrainEmbedded(embedded, declared.Tag.Get("rule"))
+			}
 			if err != nil {
 				return nil, err
 			}

@@ -69,6 +69,18 @@ func (f *Field) constrain(tag string) error {
 	return nil
 }
 
+// constrainEmbedded applies the rule tag of an embedded struct, "FIELD:RULES", to one of its fields.
+func constrainEmbedded(fields []Field, tag string) error {
+	if tag == "" {
+		return nil
+	}
+	name, rules, _ := strings.Cut(tag, ":")
+	if i := (&Shape{Fields: fields}).Index(name); i >= 0 {
+		return fields[i].constrain(rules)
+	}
+	return fmt.Errorf("rule %q: the embedded struct has no such field", tag)
+}
+
 func (f *Field) apply(rule string) (err error) {
 	if long, ok := shorthands[rule]; ok {
 		return f.constrain(long)

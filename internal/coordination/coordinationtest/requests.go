@@ -80,7 +80,7 @@ func LaneLease(tenant string, claim contract.ClaimWorkItemResult) contract.Devel
 }
 
 // Commit ends an attempt.
-func Commit(lease contract.WorkItemLease, outcome contract.WorkOutcome) contract.CommitWorkItemResultRequest {
+func Commit(lease contract.WorkItemLease, outcome string) contract.CommitWorkItemResultRequest {
 	return contract.CommitWorkItemResultRequest{WorkItemLease: lease, IdempotencyKey: Key(), Outcome: outcome}
 }
 

@@ -37,7 +37,7 @@ func (l Lane) Reserve(request contract.ReserveDevelopmentLaneRequest, rivals Riv
 	if refusal := l.Policies.admit(intent); refusal != "" {
 		return Verdict{Decision: refusal}
 	}
-	if h := l.Hold; h != nil && h.match(request.DevelopmentLaneLease).Decision == "" && reflect.DeepEqual(h.Intent, intent) {
+	if h := l.Hold; h != nil && h.ItemID == request.WorkItemID && (lease == h.Granted || lease == h.Lease) && reflect.DeepEqual(h.Intent, intent) {
 		return Verdict{contract.LaneIdempotent, h}
 	}
 	hold := &Hold{

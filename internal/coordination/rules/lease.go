@@ -92,6 +92,8 @@ func Commit(request contract.CommitWorkItemResultRequest, item *Item, hold *Hold
 		return item.refused(contract.TransitionNoop), nil
 	case !item.heldUnder(request.WorkItemLease, now):
 		return item.refused(contract.TransitionFenced), nil
+	case request.Outcome != contract.WorkSucceeded && request.Outcome != contract.WorkFailed && request.Outcome != contract.WorkCancelled:
+		return contract.WorkItemTransition{}, fault.Invalid("outcome must be one of succeeded, failed, cancelled")
 	}
 	again := request.Outcome == contract.WorkFailed && request.Retryable
 	if again && item.Lease.Attempt < item.MaxAttempts {

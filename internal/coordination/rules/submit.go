@@ -115,11 +115,11 @@ func carried[T any](s *Submitted, kind, name string) *T {
 
 // Public is the item as a caller sees it.
 func (s *Submitted) Public() contract.WorkItem {
-	item := contract.WorkItem{
+	item := contract.WorkItem{WorkItemFacts: contract.WorkItemFacts{
 		WorkItemID: s.ID, Context: s.Request.Context, Kind: s.Request.Kind, State: string(s.State), Priority: s.Priority,
 		DependsOn: s.Request.DependsOn, InputArtifactRefs: refs(&s.Request.InputRef), OutputArtifactRefs: refs(s.ResultRef),
 		Attempt: s.Lease.Attempt, MaxAttempts: s.MaxAttempts, CreatedAtMS: s.CreatedAt, UpdatedAtMS: s.UpdatedAt, IdempotencyKey: s.Request.IdempotencyKey,
-	}
+	}}
 	if s.leased() {
 		item.LeaseHolderID, item.LeaseExpiresAtMS = new(s.Lease.Holder), new(s.Until)
 	}

@@ -38,7 +38,6 @@ TableState: TypeAlias = Literal["optimized", "unchanged", "deferred", "failed"]
 TraceStatus: TypeAlias = Literal["succeeded", "failed", "cancelled", "denied"]
 TransitionStatus: TypeAlias = Literal["succeeded", "failed", "cancelled", "dead_letter", "retry_scheduled", "deferred", "missing", "noop", "fenced", "in_flight", "not_cancellable"]
 WorkItemState: TypeAlias = Literal["submitted", "ready", "leased", "running", "succeeded", "failed", "cancelled", "dead_letter"]
-WorkOutcome: TypeAlias = Literal["succeeded", "failed", "cancelled"]
 
 
 class AnalyticsError(TypedDict):
@@ -272,7 +271,7 @@ class CommitList(TypedDict):
 
 
 class CommitWorkItemResultRequest(TypedDict):
-    """CommitWorkItemResultRequest ends a leased attempt."""
+    """CommitWorkItemResultRequest ends a leased attempt. Its outcome is succeeded, failed or cancelled: the server refuses any other, once it has found the lease valid."""
 
     tenant: str
     work_item_id: str
@@ -280,7 +279,7 @@ class CommitWorkItemResultRequest(TypedDict):
     lease_epoch: int
     fencing_token: int
     idempotency_key: str
-    outcome: WorkOutcome
+    outcome: str
     result_ref: NotRequired[str | None]
     error_ref: NotRequired[str | None]
     retryable: NotRequired[bool]
@@ -1043,6 +1042,28 @@ class PlacementRouteRequest(TypedDict):
     tenant_ref: str
     partition_ref: str
     client_epoch: int
+
+
+class PrivateWorkItem(TypedDict):
+    """PrivateWorkItem is a work item whose intent has its placement. No answer holds one."""
+
+    schema_version: Literal["1"]
+    work_item_id: str
+    context: RequestContext
+    kind: str
+    state: str
+    priority: int
+    depends_on: list[str]
+    input_artifact_refs: list[str]
+    output_artifact_refs: list[str]
+    lease_holder_id: str | None
+    lease_expires_at_ms: int | None
+    attempt: int
+    max_attempts: int
+    created_at_ms: int
+    updated_at_ms: int
+    idempotency_key: str
+    lane_intent: DevelopmentLaneIntent | None
 
 
 class QueryDevelopmentLaneRequest(TypedDict):

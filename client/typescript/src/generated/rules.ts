@@ -68,7 +68,7 @@ export const rules: Rules = {
   "CancelWorkItemRequest": [
    {"name":"tenant","shape":{"kind":"string"}},
    {"name":"work_item_id","shape":{"kind":"string"}},
-   {"name":"idempotency_key","shape":{"kind":"string","text":"nonblank"}},
+   {"name":"idempotency_key","shape":{"kind":"string"}},
    {"name":"reason_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
@@ -167,11 +167,11 @@ export const rules: Rules = {
   "CommitWorkItemResultRequest": [
    {"name":"tenant","shape":{"kind":"string"}},
    {"name":"work_item_id","shape":{"kind":"string"}},
-   {"name":"worker_id","shape":{"kind":"string","text":"nonblank"}},
+   {"name":"worker_id","shape":{"kind":"string"}},
    {"name":"lease_epoch","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"fencing_token","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"idempotency_key","shape":{"kind":"string","text":"nonblank"}},
-   {"name":"outcome","shape":{"kind":"string","name":"WorkOutcome","enum":["succeeded","failed","cancelled"]}},
+   {"name":"idempotency_key","shape":{"kind":"string"}},
+   {"name":"outcome","shape":{"kind":"string"}},
    {"name":"result_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"error_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"retryable","optional":true,"shape":{"kind":"boolean"}},
@@ -180,10 +180,10 @@ export const rules: Rules = {
   "DeferWorkItemRequest": [
    {"name":"tenant","shape":{"kind":"string"}},
    {"name":"work_item_id","shape":{"kind":"string"}},
-   {"name":"worker_id","shape":{"kind":"string","text":"nonblank"}},
+   {"name":"worker_id","shape":{"kind":"string"}},
    {"name":"lease_epoch","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"fencing_token","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"idempotency_key","shape":{"kind":"string","text":"nonblank"}},
+   {"name":"idempotency_key","shape":{"kind":"string"}},
    {"name":"next_retry_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"reason_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
@@ -683,6 +683,25 @@ export const rules: Rules = {
    {"name":"tenant_ref","shape":{"kind":"string"}},
    {"name":"partition_ref","shape":{"kind":"string"}},
    {"name":"client_epoch","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
+  "PrivateWorkItem": [
+   {"name":"schema_version","shape":{"kind":"string","const":"1"}},
+   {"name":"work_item_id","shape":{"kind":"string"}},
+   {"name":"context","shape":{"kind":"object","name":"RequestContext"}},
+   {"name":"kind","shape":{"kind":"string"}},
+   {"name":"state","shape":{"kind":"string"}},
+   {"name":"priority","shape":{"kind":"integer","min":"-9223372036854775808","max":"9223372036854775807"}},
+   {"name":"depends_on","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"input_artifact_refs","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"output_artifact_refs","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"lease_holder_id","nullable":true,"shape":{"kind":"string"}},
+   {"name":"lease_expires_at_ms","nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"attempt","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"max_attempts","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"created_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"updated_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"idempotency_key","shape":{"kind":"string"}},
+   {"name":"lane_intent","nullable":true,"shape":{"kind":"object","name":"DevelopmentLaneIntent"}}
   ],
   "Progress": [{"name":"tables_done","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},{"name":"tables_total","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
   "QueryDevelopmentLaneRequest": [

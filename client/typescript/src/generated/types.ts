@@ -102,9 +102,6 @@ export type TransitionStatus = "succeeded" | "failed" | "cancelled" | "dead_lett
 /** WorkItemState is where a work item stands. The last four are terminal. */
 export type WorkItemState = "submitted" | "ready" | "leased" | "running" | "succeeded" | "failed" | "cancelled" | "dead_letter";
 
-/** WorkOutcome is how a worker says that its attempt ended. */
-export type WorkOutcome = "succeeded" | "failed" | "cancelled";
-
 /** AnalyticsError is why an AnalyticsJob failed. */
 export interface AnalyticsError {
   code: string;
@@ -291,7 +288,7 @@ export interface CommitList {
   commits: Commit[];
 }
 
-/** CommitWorkItemResultRequest ends a leased attempt. */
+/** CommitWorkItemResultRequest ends a leased attempt. Its outcome is succeeded, failed or cancelled: the server refuses any other, once it has found the lease valid. */
 export interface CommitWorkItemResultRequest {
   tenant: string;
   work_item_id: string;
@@ -299,7 +296,7 @@ export interface CommitWorkItemResultRequest {
   lease_epoch: bigint;
   fencing_token: bigint;
   idempotency_key: string;
-  outcome: WorkOutcome;
+  outcome: string;
   result_ref?: string | null;
   error_ref?: string | null;
   retryable?: boolean;
@@ -981,6 +978,27 @@ export interface PlacementRouteRequest {
   client_epoch: bigint;
 }
 
+/** PrivateWorkItem is a work item whose intent has its placement. No answer holds one. */
+export interface PrivateWorkItem {
+  schema_version: "1";
+  work_item_id: string;
+  context: RequestContext;
+  kind: string;
+  state: string;
+  priority: bigint;
+  depends_on: string[];
+  input_artifact_refs: string[];
+  output_artifact_refs: string[];
+  lease_holder_id: string | null;
+  lease_expires_at_ms: bigint | null;
+  attempt: bigint;
+  max_attempts: bigint;
+  created_at_ms: bigint;
+  updated_at_ms: bigint;
+  idempotency_key: string;
+  lane_intent: DevelopmentLaneIntent | null;
+}
+
 /** Progress counts the tables that a live operation has visited. */
 export interface Progress {
   tables_done: bigint;
@@ -1343,6 +1361,7 @@ export interface Declared {
   Outcome: Outcome;
   PlacementRoute: PlacementRoute;
   PlacementRouteRequest: PlacementRouteRequest;
+  PrivateWorkItem: PrivateWorkItem;
   Progress: Progress;
   QueryDevelopmentLaneRequest: QueryDevelopmentLaneRequest;
   QueryDevelopmentLaneResult: QueryDevelopmentLaneResult;
