@@ -87,8 +87,10 @@ func TestPyIcebergUsesTheCatalog(t *testing.T) {
 	require.Equal(t, before.Head, after.Head)
 	require.Equal(t, before.Tag, after.Tag)
 	require.Equal(t, "replace", after.Operation)
-	require.Equal(t, after.Partitions, after.Fragments)
-	require.LessOrEqual(t, after.Partitions, before.Partitions)
+	require.Equal(t, 2, after.Snapshots, "the head and the tag")
+	// The first spec has three partitions, and the second six. The delete copied older rows of two regions to the second, with a null.
+	const partitions = 3 + 6 + 2
+	require.Equal(t, []int{partitions, partitions, partitions}, []int{before.Partitions, after.Partitions, after.Fragments})
 }
 
 func TestPyIcebergUsesTheCatalogOnS3(t *testing.T) {
