@@ -33,7 +33,9 @@ def plain(value: object) -> object:
 def main(arguments: list[str]) -> None:
     # Without a region, PyIceberg would ask Amazon for the bucket's.
     variables = {"s3.endpoint": "AWS_ENDPOINT_URL_S3", "s3.region": "AWS_REGION"}
-    s3 = {key: os.environ[name] for key, name in variables.items() if name in os.environ}
+    s3 = {
+        key: os.environ[name] for key, name in variables.items() if name in os.environ
+    }
     for key, location in zip(arguments[::2], arguments[1::2], strict=True):
         namespace, name = key.split(":")
         table = StaticTable.from_metadata(location, s3)
