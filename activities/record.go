@@ -95,7 +95,7 @@ type Failure struct {
 // have landed it tries to find out, and otherwise leaves that in doubt.
 func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contract.Operation, error) {
 	return a.step(ctx, func(ctx context.Context, s *session) error {
-		landed, err := s.decideClaim(ctx)
+		landed, err := s.decideClaim(ctx, cause)
 		if landed || errors.Is(err, record.ErrNotWritten) {
 			return err
 		}
@@ -108,7 +108,7 @@ func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contrac
 
 // decideClaim deals with a commit that an earlier attempt claimed: it finishes
 // the operation if the commit landed, and otherwise withdraws the claim.
-func (s *session) decideClaim(ctx context.Context) (landed bool, err error) {
+func (s *session) decideClaim(ctx context.Context, cause Failure) (landed bool, err error) {
 	claim := s.entry.Claim
 	if claim == nil {
 		return false, nil
@@ -117,7 +117,7 @@ func (s *session) decideClaim(ctx context.Context) (landed bool, err error) {
 		return false, err
 	}
 	if landed {
-		return true, s.finish(ctx, maintenance.Result{Commit: claim.Commit})
+		return true, s.update(ctx, func(r *record.Record) error { return r.FinishLanded(s.run, *claim, cause.Reason, cause.CorrelationID) })
 	}
 	return false, s.Withdraw(ctx, *claim)
 }
@@ -143,7 +143,7 @@ func (s *session) finish(ctx context.Context, result maintenance.Result) error {
 
 // conclude runs a kind's last step, which may publish, and records how it ended.
 func (s *session) conclude(ctx context.Context, last func() (maintenance.Result, error)) error {
-	if landed, err := s.decideClaim(ctx); landed || err != nil {
+	if landed, err := s.decideClaim(ctx, Failure{}); landed || err != nil {
 		return err
 	}
 	result, err := last()

@@ -24,7 +24,7 @@ import (
 
 const (
 	// temporalRole names the root's stamp of its Temporal.
-	temporalRole = "Temporal"
+	temporalRole = cluster.TemporalRole
 	// shutdownTimeout bounds each wait of an orderly stop: for the run, then for requests.
 	shutdownTimeout = 20 * time.Second
 )
@@ -160,9 +160,8 @@ func (s *server) startTemporal(ctx context.Context, service *operations.Service,
 		return err
 	}
 	service.Runner, service.Sole = temporal, s.embeds()
-	identity, err := temporal.Identity(ctx)
-	if err == nil {
-		err = c.Bind(ctx, temporalRole, identity, false)
+	if service.Stamp, err = temporal.Identity(ctx); err == nil {
+		err = c.Bind(ctx, temporalRole, service.Stamp, false)
 	}
 	if err == nil && s.embeds() {
 		err = temporal.EndLeftovers(ctx, c.Record)

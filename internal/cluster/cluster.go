@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -178,8 +179,8 @@ func OnlyGraph(names []string) (string, error) {
 	return "", fault.Invalid("there are several graphs; choose one with --graph: %s", strings.Join(names, ", "))
 }
 
-// OpenRuns returns the function that tells a cleanup of g which runs, besides
-// the one with its own nonce, have not ended.
+// OpenRuns returns the function that tells a cleanup of g which runs have not
+// ended. The one with its own nonce needs only its own commit, since history must go on showing that it landed.
 func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]maintenance.OpenRun, error) {
 	return func(ctx context.Context) ([]maintenance.OpenRun, error) {
 		if c.Record == nil {
@@ -191,11 +192,13 @@ func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]
 		}
 		var runs []maintenance.OpenRun
 		for _, entry := range current.Open() {
-			if entry.SchemaIdentityDomain != g.Lifetime || entry.Nonce == own {
+			if entry.SchemaIdentityDomain != g.Lifetime {
 				continue
 			}
 			run := maintenance.OpenRun{Nonce: entry.Nonce, Claim: entry.Claim}
-			if entry == current.Active {
+			if entry.Nonce == own {
+				run.Claim, run.Input = nil, cmp.Or(entry.Claim, &graph.Candidate{}).Commit
+			} else if entry == current.Active {
 				run.Input = entry.InputCommit
 			}
 			runs = append(runs, run)
@@ -203,6 +206,9 @@ func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]
 		return runs, nil
 	}
 }
+
+// TemporalRole names the root's stamp of its Temporal.
+const TemporalRole = "Temporal"
 
 // Bind stamps the root with the service that fills a role, such as its Temporal.
 // If it is stamped with another, Bind refuses unless told to replace the stamp.

@@ -50,7 +50,7 @@ type Cleanup struct {
 // OpenRun is what cleanup must leave for a run that has not ended.
 type OpenRun struct {
 	Nonce string
-	// Input is the commit that the run reads, if it is still rewriting.
+	// Input is a commit that the run still needs, such as the one that it is rewriting.
 	Input string
 	// Claim is its commit that may have landed, if any.
 	Claim *graph.Candidate
@@ -65,6 +65,7 @@ type sweep struct {
 	garbage []storage.Object
 	// lists are the condemned lists to carry out, once main names them.
 	lists []string
+	held  time.Duration
 }
 
 // Run previews or performs the cleanup. With an error, the result still counts what was removed.
@@ -99,6 +100,9 @@ func (c *Cleanup) Run(ctx context.Context) (Result, error) {
 	})
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
+	}
+	if c.Confirm {
+		result.Timings.GateHoldMS = new(*cmp.Or(result.Timings.GateHoldMS, new(uint64)) + milliseconds(s.held))
 	}
 	err = s.remove(ctx, &result)
 	result.Timings.ComputeMS = new(milliseconds(time.Since(started)))
@@ -239,6 +243,7 @@ func (s *sweep) condemn(ctx context.Context, ref graph.Ref) error {
 		if err != nil {
 			s.Graph.ReleaseGate(ctx, held)
 		}
+		s.held += heldFor(held)
 		if !errors.Is(err, graph.ErrMoved) {
 			return err
 		}

@@ -89,6 +89,11 @@ func (p *publication) run(ctx context.Context) (Result, error) {
 	return p.result, fault.Conflict("other commits kept coming before the run could publish within its gate hold; raise the hold")
 }
 
+// heldFor is how long the gate that ref shows has kept writers waiting.
+func heldFor(ref graph.Ref) time.Duration {
+	return min(time.Since(ref.Gate.Since), time.Duration(ref.Gate.LeaseMS)*time.Millisecond)
+}
+
 func (p *publication) underGate(ctx context.Context, lease time.Duration) error {
 	ref, err := p.graph.TakeGate(ctx, p.about.Nonce, lease)
 	if err != nil {
@@ -98,7 +103,7 @@ func (p *publication) underGate(ctx context.Context, lease time.Duration) error 
 		if p.result.Commit == "" {
 			p.graph.ReleaseGate(ctx, ref)
 		}
-		p.held += min(time.Since(ref.Gate.Since), max(lease, graph.MinLease))
+		p.held += heldFor(ref)
 	}()
 
 	head, err := p.graph.Commit(ctx, ref.Head)
@@ -113,6 +118,8 @@ func (p *publication) underGate(ctx context.Context, lease time.Duration) error 
 	if err != nil {
 		return err
 	}
+	// If this attempt dies, the record has the hold up to here.
+	p.result.Timings.GateHoldMS = new(milliseconds(p.held + heldFor(ref)))
 	if err := p.ledger.Claim(ctx, commit.Candidate(), p.result); err != nil {
 		return err
 	}

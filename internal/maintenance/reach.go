@@ -27,7 +27,7 @@ type reach struct {
 	partial bool
 
 	mu sync.Mutex
-	// seen holds keys, and the locations of files outside the graph.
+	// seen holds keys, and with a prefix that no key has, the files that were read.
 	seen map[string]bool
 }
 
@@ -45,6 +45,8 @@ func (r *reach) first(key string) bool {
 	return isNew
 }
 
+func (r *reach) unread(file string) bool { return r.first("/" + file) }
+
 // addHistory adds the commit from and its ancestors down to floor, stopping at one that it has.
 func (r *reach) addHistory(ctx context.Context, from string, floor uint64) error {
 	for commit, err := range r.graph.History(ctx, from, floor) {
@@ -61,7 +63,10 @@ func (r *reach) addHistory(ctx context.Context, from string, floor uint64) error
 		if err := r.tolerate(err); err != nil {
 			return err
 		}
-		entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool { return !r.first(entry.Metadata) })
+		entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool {
+			r.first(entry.Metadata)
+			return !r.unread("metadata " + entry.Metadata)
+		})
 		if _, err := pipeline.Map(ctx, entries, reachWorkers, r.addTable); err != nil {
 			return err
 		}
@@ -73,17 +78,15 @@ func (r *reach) addTable(ctx context.Context, entry graph.Entry) (struct{}, erro
 	t, err := tables.Open(ctx, r.graph, entry)
 	var unclear error
 	if err == nil {
-		err = t.Reach(ctx, func(location string) bool {
+		err = t.Reach(ctx, func(location string) {
 			if key, inside := tables.KeyOf(r.graph, location); inside {
-				return r.first(key)
-			}
-			if !r.partial && strings.Contains(location, "/"+r.graph.Lifetime+"/") {
+				r.first(key)
+			} else if !r.partial && strings.Contains(location, "/"+r.graph.Lifetime+"/") {
 				unclear = fault.Because(
 					fault.Invalid("table %q names a file of the graph by a path with empty, . or .. parts, so nothing can be deleted safely", t.Key),
 					fmt.Errorf("location %q", location))
 			}
-			return r.first("outside " + location)
-		})
+		}, r.unread)
 	}
 	return struct{}{}, cmp.Or(unclear, r.tolerate(err))
 }

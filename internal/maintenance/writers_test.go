@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -170,7 +171,26 @@ func TestALoadRefusesATableThatWasCreatedAgain(t *testing.T) {
 	require.Zero(t, g.Status()[tagTable].Rows)
 }
 
-func TestGateHoldCoversThePublicationAlone(t *testing.T) {
+func TestTheGateIsOpenWhileTablesAreRewrittenAndFirstRebased(t *testing.T) {
+	t.Parallel()
+	g := itemGraph(t)
+	other := g.Reopen()
+	var writes, gated atomic.Int32
+	g.Faults.Intercept(func(ctx context.Context, call storagetest.Call, do func() error) error {
+		if call.Verb == storagetest.Write && strings.Contains(call.Key, "/tables/") {
+			writes.Add(1)
+			if ref, err := other.Ref(ctx); err != nil || ref.Gate != nil {
+				gated.Add(1)
+			}
+		}
+		return do()
+	})
+	require.NotEmpty(t, g.Optimize().Commit)
+	require.Positive(t, writes.Load())
+	require.Zero(t, gated.Load())
+}
+
+func TestGateHoldIsWhatAWriterWaited(t *testing.T) {
 	t.Parallel()
 	g := itemGraph(t)
 	run := g.NewRun()

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
 )
@@ -66,7 +68,19 @@ func (s *Service) observe(ctx context.Context, active *record.Entry, v *view) (f
 	if v.progress = observed.Progress; err != nil || !observed.Ended {
 		return nil, err
 	}
+	if err := s.checkStamp(ctx); err != nil {
+		return nil, err
+	}
 	return func(r *record.Record) { r.Interrupt(active.Run()) }, nil
+}
+
+// checkStamp stops a process that outlived a rebind. Its Temporal knows nothing of the root's runs any more.
+func (s *Service) checkStamp(ctx context.Context) error {
+	state, err := s.Cluster.State(ctx)
+	if err == nil && state.Bindings[cluster.TemporalRole] != s.Stamp {
+		err = fault.Unavailable("the root was rebound to another Temporal after this server started; restart the server")
+	}
+	return err
 }
 
 // search reads one page of history for a publication in doubt. While main is

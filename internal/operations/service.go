@@ -36,6 +36,8 @@ type Service struct {
 	Log      *slog.Logger
 	// Sole says that this process is the whole cluster, so no other can take a firing that it refuses.
 	Sole bool
+	// Stamp names the Temporal behind Runner, as the root's stamp does.
+	Stamp string
 
 	draining atomic.Bool
 	// admitting is held for reading by each submission, so that Drain can wait them out.
@@ -95,6 +97,9 @@ func (s *Service) screen(ctx context.Context, g *graph.Graph, order *Order) (*co
 	}
 	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
 	defer cancel()
+	if err := s.checkStamp(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.Runner.Ready(ctx); err != nil {
 		return nil, fault.Because(fault.Unavailable("Temporal cannot be reached, so nothing was accepted"), err)
 	}

@@ -102,6 +102,19 @@ func (r *Record) Finish(run Run, result maintenance.Result) error {
 	return nil
 }
 
+// FinishLanded ends a run whose claimed commit landed, though the attempt that
+// made it did not say so. An optimize has then done all its work. A cleanup has
+// not, so its record keeps the fault that stopped it, if there was one.
+func (r *Record) FinishLanded(run Run, claim graph.Candidate, reason, correlationID string) error {
+	if err := r.Finish(run, maintenance.Result{Commit: claim.Commit}); err != nil {
+		return err
+	}
+	if ended := r.Find(run.OperationID); reason != "" && ended.Request.Kind == contract.KindCleanup {
+		ended.Reason, ended.CorrelationID = fault.Cut("stopped after its commit, with files left to delete: "+reason), correlationID
+	}
+	return nil
+}
+
 // Fail ends a run that cannot go on. If it has a claim, its outcome is in doubt.
 func (r *Record) Fail(run Run, reason, correlationID string) error {
 	if !r.Holds(run) {

@@ -13,8 +13,12 @@ const (
 	maxPageBound  = 128
 )
 
-// bounds are the least and greatest of some values, NaNs aside. They are nil for no values.
-type bounds struct{ least, greatest []byte }
+// bounds are the least and greatest of some values. They are nil for no values.
+// With a NaN among the values they are never written: readers differ on where it sorts.
+type bounds struct {
+	least, greatest []byte
+	nan             bool
+}
 
 func (l *leaf) boundsOf(values []byte) bounds {
 	var b bounds
@@ -26,15 +30,16 @@ func (l *leaf) boundsOf(values []byte) bounds {
 		}
 		switch {
 		case float && math.IsNaN(l.float(value)):
+			b.nan = true
 		case b.least == nil:
-			b = bounds{value, value}
+			b.least, b.greatest = value, value
 		case l.compare(value, b.greatest) > 0:
 			b.greatest = value
 		case l.compare(value, b.least) < 0:
 			b.least = value
 		}
 	}
-	b = bounds{bytes.Clone(b.least), bytes.Clone(b.greatest)}
+	b.least, b.greatest = bytes.Clone(b.least), bytes.Clone(b.greatest)
 	if b.least != nil && l.isFloat() {
 		// Parquet wants a bound of zero to cover both zeros.
 		if l.float(b.least) == 0 {
@@ -54,11 +59,12 @@ func (l *leaf) union(a, b bounds) bounds {
 	if a.greatest == nil || b.greatest != nil && l.compare(b.greatest, a.greatest) > 0 {
 		a.greatest = b.greatest
 	}
+	a.nan = a.nan || b.nan
 	return a
 }
 
 func (b bounds) within(limit int) bool {
-	return b.least != nil && max(len(b.least), len(b.greatest)) <= limit
+	return b.least != nil && !b.nan && max(len(b.least), len(b.greatest)) <= limit
 }
 
 func (b bounds) statistics(nulls int64) format.Statistics {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -199,6 +200,9 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 			if want.nulls == want.values {
 				want.bounds = "" // arrow-go gives a boolean column of nulls the bounds true to false
 			}
+			if holdsNaN(t, wantFile, column) {
+				want.bounds = ""
+			}
 			require.Equal(t, want, statistics(t, gotFile, column), "column %d", column)
 		}
 		row := random.Int64N(gotFile.NumRows())
@@ -207,6 +211,26 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 		require.True(t, seeking.Next(), seeking.Err())
 		require.Equal(t, spell(want.RecordBatch().NewSlice(row, row+1)), spell(seeking.RecordBatch()))
 	})
+}
+
+func holdsNaN(t require.TestingT, stored *file.Reader, column int) bool {
+	reader, err := stored.RowGroup(0).Column(column)
+	require.NoError(t, err)
+	const most = 1 << 17
+	definition, repetition := make([]int16, most), make([]int16, most)
+	switch reader := reader.(type) {
+	case *file.Float32ColumnChunkReader:
+		values := make([]float32, most)
+		_, _, err = reader.ReadBatch(most, values, definition, repetition)
+		require.NoError(t, err)
+		return slices.ContainsFunc(values, func(x float32) bool { return math.IsNaN(float64(x)) })
+	case *file.Float64ColumnChunkReader:
+		values := make([]float64, most)
+		_, _, err = reader.ReadBatch(most, values, definition, repetition)
+		require.NoError(t, err)
+		return slices.ContainsFunc(values, math.IsNaN)
+	}
+	return false
 }
 
 type chunkStatistics struct {

@@ -189,10 +189,10 @@ func damaged(err error) error {
 	return fmt.Errorf("%w: %w", storage.ErrDamaged, err)
 }
 
-// Reach reports each location that this state of the table needs, in any of its
-// snapshots. If visit returns false for a manifest or a list of them, what that
-// file names is skipped.
-func (t *Table) Reach(ctx context.Context, visit func(location string) bool) error {
+// Reach visits each location that this state of the table needs, in any of its
+// snapshots. It reads a manifest, or a list of them, only if unread returns true.
+// That a location was visited does not mean that it was read: a client may name one file in two roles.
+func (t *Table) Reach(ctx context.Context, visit func(location string), unread func(roleAndLocation string) bool) error {
 	for _, name := range t.sidecarProperties(KeyIndex, Adjacency) {
 		visit(t.graph.Store.Location(t.props[name]))
 	}
@@ -206,14 +206,17 @@ func (t *Table) Reach(ctx context.Context, visit func(location string) bool) err
 		if snapshot.ManifestList == "" {
 			return fault.Invalid("table %q has a snapshot without a manifest list, so the files that it needs are unknown", t.Key)
 		}
-		if !visit(snapshot.ManifestList) {
+		if visit(snapshot.ManifestList); !unread("list " + snapshot.ManifestList) {
 			continue
 		}
 		listed, err := t.manifestList(ctx, &snapshot)
 		if err != nil {
 			return err
 		}
-		listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool { return !visit(m.FilePath()) })
+		listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool {
+			visit(m.FilePath())
+			return !unread("manifest " + m.FilePath())
+		})
 		for m, err := range pipeline.Ahead(ctx, listed, readers, t.manifest) {
 			if err != nil {
 				return err

@@ -87,6 +87,12 @@ func (p projection) group(ctx context.Context, wanted []iceberg.NestedField, for
 		if err != nil {
 			return nil, err
 		}
+		// Iceberg puts a file's partition value before a column that only the name mapping finds.
+		if _, constant := p.constants[field.ID]; constant && at >= 0 {
+			if _, byID := storedID(from.fields[at]); !byID {
+				at = -1
+			}
+		}
 		if at < 0 {
 			columns[i], err = p.missing(ctx, field, form[i].Type, from)
 		} else {

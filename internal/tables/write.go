@@ -47,6 +47,8 @@ func arrowSchema(schema *iceberg.Schema) (*arrow.Schema, error) {
 type output struct {
 	describe table.DataFileArgs
 	sink     *sink
+	// unbounded holds the ids of the columns whose bounds would not cover every value.
+	unbounded map[int]bool
 	// spec and partition say where the file belongs.
 	spec      *iceberg.PartitionSpec
 	partition map[int]any
@@ -87,10 +89,12 @@ func (o *output) encode(call func() error) (err error) {
 // complete closes the file, which has that footer, and describes it for a manifest.
 func (o *output) complete(footer func() (*metadata.FileMetaData, error)) (file iceberg.DataFile, err error) {
 	err = o.encode(func() (err error) {
-		if o.describe.Metadata, err = footer(); err != nil {
+		written, err := footer()
+		if err != nil {
 			return err
 		}
-		o.describe.FileSize = o.sink.size
+		o.describe.Metadata, o.describe.FileSize = written, o.sink.size
+		o.dropFalseBounds(written)
 		if file, err = table.DataFileFromMetadata(o.describe); err != nil {
 			return err
 		}
@@ -219,6 +223,7 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 		w.buffered = 0
 	}
 	w.rows += batch.NumRows()
+	w.noteNaNs(batch.Schema().Fields(), batch.Columns())
 	for _, column := range batch.Columns() {
 		w.buffered += int64(column.Data().SizeInBytes())
 	}
@@ -228,6 +233,7 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 // WriteGroup appends rows as a row group of their own, and so keeps none of them in memory.
 func (w *Writer) WriteGroup(batch arrow.RecordBatch) error {
 	w.rows += batch.NumRows()
+	w.noteNaNs(batch.Schema().Fields(), batch.Columns())
 	return w.encode(func() error { return w.parquet.Write(batch) })
 }
 
