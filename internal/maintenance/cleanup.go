@@ -77,7 +77,9 @@ func (c *Cleanup) Run(ctx context.Context) (Result, error) {
 	}
 	var err error
 	if c.Confirm && c.Published == "" {
-		if result, err = c.expire(ctx, result); err != nil {
+		if result, err = c.expire(ctx, result); errors.Is(err, graph.ErrInDoubt) {
+			return result, err
+		} else if err != nil {
 			return result, cmp.Or(context.Cause(ctx), err)
 		}
 	}
