@@ -245,14 +245,14 @@ func TestNamesThatLookAlikeStayApart(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	keys := map[string]table.Identifier{
-		"a.b:c":         {"a", "b", "c"},
-		"a%2Eb:c":       {"a.b", "c"},
-		"a:b.c":         {"a", "b.c"},
-		"a:b%3Ac":       {"a", "b:c"},
-		"a%3Ab:c":       {"a:b", "c"},
-		"a%252Eb:c":     {"a%2Eb", "c"},
+		"a.b:c":        {"a", "b", "c"},
+		"a%2Eb:c":      {"a.b", "c"},
+		"a:b.c":        {"a", "b.c"},
+		"a:b%3Ac":      {"a", "b:c"},
+		"a%3Ab:c":      {"a:b", "c"},
+		"a%252Eb:c":    {"a%2Eb", "c"},
 		"a+bü:c d%2C+": {"a+bü", "c d,+"},
-		"node%3Ax:y":    {"node:x", "y"},
+		"node%3Ax:y":   {"node:x", "y"},
 	}
 	for key, id := range keys {
 		if err := l.client.CreateNamespace(t.Context(), id[:len(id)-1], nil); err != nil {

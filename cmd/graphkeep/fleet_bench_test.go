@@ -38,6 +38,7 @@ func BenchmarkDistantS3(b *testing.B) {
 		operation, took := f.timeDistantRun(b)
 		require.Len(b, operation.Outcome.Tables, 657)
 		require.Empty(b, operation.PublishedCommit)
+		require.Less(b, int(f.proxy.Requests.Load()), 50)
 		b.ReportMetric(float64(took), "ns/op")
 	})
 	b.Run("1000 fragments", func(b *testing.B) {

@@ -116,8 +116,10 @@ func TestAnIdentityColumnThatFilesLackGetsItsPartitionValue(t *testing.T) {
 	bare := iceberg.NewSchema(0, pairSchema.Field(0))
 	place := entry{spec: 1, partition: map[int]any{1000: "x"}}
 	f.add(f.write(batchOf(t, bare, true, `[{"k":1}]`), place), f.write(batchOf(t, bare, false, `[{"k":2}]`), place))
+	// The partition's value also comes before a column that only the name mapping finds.
+	f.add(f.write(batchOf(t, pairSchema, false, `[{"k":3,"v":"stale"}]`), place))
 	f.expectOptimized()
-	f.expectRows(`[{"k":1,"v":"x"},{"k":2,"v":"x"}]`)
+	f.expectRows(`[{"k":1,"v":"x"},{"k":2,"v":"x"},{"k":3,"v":"x"}]`)
 	require.Zero(t, f.files()[0].NullValueCounts()[2])
 }
 

@@ -26,5 +26,6 @@ func TestOneRunMakesAMovedRootReadableToOthers(t *testing.T) {
 	require.True(t, g.Status()[personKey].NeedsOptimize)
 	require.NotEmpty(t, g.Optimize().Commit)
 	require.False(t, g.Status()[personKey].NeedsOptimize)
+	require.Contains(t, g.HeadTable(personKey).Metadata.Location(), to)
 	personExpect(t, g, personLines(0, 10))
 }

@@ -253,12 +253,13 @@ func (w snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuild
 	}
 
 	err := errors.Join(builder.AddSnapshot(snapshot), builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.id, table.BranchRef).Apply(builder))
-	if err == nil && t.Type != nil {
+	if here, moved := t.relocated(t.Metadata.Location()); err == nil && moved {
+		// Clients write where this says.
+		err = builder.SetLoc(here)
+	}
+	if err == nil && t.Type != nil && parent != nil {
 		// Earlier graph commits hold a declared table's earlier snapshots.
-		err = builder.SetLoc(t.graph.Store.Location(Directory(t.uuid)))
-		if parent != nil {
-			err = errors.Join(err, builder.RemoveSnapshots([]int64{parent.SnapshotID}, false))
-		}
+		err = builder.RemoveSnapshots([]int64{parent.SnapshotID}, false)
 	}
 	if err != nil {
 		return fmt.Errorf("add a snapshot to %s: %w", t.Key, err)

@@ -175,8 +175,15 @@ func (t *Table) TargetBytes() int64 {
 // Displaced reports whether the table names a file under a path that its root
 // no longer has. Graphkeep finds such a file; other readers do not.
 func (t *Table) Displaced(file *File) bool {
-	key, inside := KeyOf(t.graph, file.Path)
-	return inside && respell(file.Path) != t.graph.Store.Location(key)
+	_, moved := t.relocated(file.Path)
+	return moved
+}
+
+// relocated returns where a location inside the graph is now, and whether that is elsewhere.
+func (t *Table) relocated(location string) (here string, moved bool) {
+	key, inside := KeyOf(t.graph, location)
+	here = t.graph.Store.Location(key)
+	return here, inside && respell(location) != here
 }
 
 // Rewritable says why the table cannot be rewritten correctly, if it cannot.
