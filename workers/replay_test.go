@@ -26,7 +26,7 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	require.NotEmpty(t, histories)
 	for _, history := range histories {
 		replayer := worker.NewWorkflowReplayer()
-		RegisterWorkflows(replayer)
+		registerWorkflows(replayer)
 		require.NoError(t, replayer.ReplayWorkflowHistoryFromJSONFile(silent, history), history)
 	}
 }

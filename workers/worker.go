@@ -20,8 +20,8 @@ var workflowsByKind = map[contract.OperationKind]func(workflow.Context, operatio
 	contract.KindCleanup:  workflows.Cleanup,
 }
 
-// RegisterWorkflows registers every workflow with a worker or a replayer.
-func RegisterWorkflows(registry worker.WorkflowRegistry) {
+// registerWorkflows registers every workflow with a worker or a replayer.
+func registerWorkflows(registry worker.WorkflowRegistry) {
 	for kind, function := range workflowsByKind {
 		registry.RegisterWorkflowWithOptions(function, workflow.RegisterOptions{Name: string(kind)})
 	}
@@ -39,7 +39,7 @@ func (t *Temporal) NewWorker(service *operations.Service, failed func(error)) wo
 		WorkerStopTimeout: 10 * time.Second,
 		OnFatalError:      failed,
 	})
-	RegisterWorkflows(w)
+	registerWorkflows(w)
 	w.RegisterActivity(&activities.Activities{Cluster: service.Cluster, Log: service.Log})
 	w.RegisterActivity(&activities.Launcher{Operations: service})
 	return w

@@ -125,7 +125,7 @@ func (f *foreign) put(suffix string, content []byte) (location string) {
 func batchOf(t *testing.T, schema *iceberg.Schema, withIDs bool, rows string) arrow.RecordBatch {
 	form, err := table.SchemaToArrowSchema(schema, nil, withIDs, false)
 	require.NoError(t, err)
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, form, strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, form, strings.NewReader(rows))
 	require.NoError(t, err, rows)
 	return batch
 }
