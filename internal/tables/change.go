@@ -145,6 +145,11 @@ func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, chang
 
 	var written []manifest
 	for _, kind := range kinds {
+		// Entries of removed files let another engine's commit find a conflict, and cost
+		// every reader time. No other engine writes a declared table.
+		if w.table.Type != nil {
+			pending[kind] = slices.DeleteFunc(pending[kind], func(f *File) bool { return change.Remove[f.Path] })
+		}
 		for files := range slices.Chunk(pending[kind], fullManifest) {
 			m, err := w.manifest(ctx, kind, files, change.Remove)
 			if err != nil {

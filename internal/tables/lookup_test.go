@@ -48,7 +48,8 @@ nodes:
       counts: list<long>
       point: vector<2>?
 `)
-	const rows = 1<<19 + 20_000
+	// A rewrite ends a row group after the first source group that takes it past 1<<19 rows.
+	const rows = 1<<19 + 300_000
 	line := func(i int) string {
 		data := fmt.Sprintf(`"kind":"k%d","counts":[%s]`, i%5, strings.TrimSuffix(strings.Repeat(fmt.Sprint(i, ","), i%4), ","))
 		for n, optional := range []string{fmt.Sprintf(`"note":"n%d"`, i), fmt.Sprintf(`"flag":%t`, i%11 < 5), fmt.Sprintf(`"tags":["a","t%d"]`, i%9), fmt.Sprintf(`"point":[%d,0.5]`, i)} {
