@@ -1,7 +1,6 @@
 package tables
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/manifestfile"
 )
 
 // A new manifest absorbs the latest ones that are no larger than it has become,
@@ -77,9 +78,9 @@ func (c *Contents) ManifestsNeedMerging() bool {
 
 // snapshotWriter builds one snapshot.
 type snapshotWriter struct {
-	table        *Table
-	stage        *Stage
-	id, sequence int64
+	manifestfile.Snapshot
+	table *Table
+	stage *Stage
 }
 
 // Apply stages the table's next state. A change that adds and removes no file
@@ -94,12 +95,15 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 		return nil, err
 	}
 	if len(change.Add)+len(change.Remove) > 0 || change.Operation == table.OpReplace && contents.ManifestsNeedMerging() {
-		w := snapshotWriter{t, stage, 1 + rand.Int64N(math.MaxInt64), t.Metadata.LastSequenceNumber() + 1}
+		w := snapshotWriter{manifestfile.Snapshot{ID: 1 + rand.Int64N(math.MaxInt64), Sequence: t.Metadata.LastSequenceNumber() + 1}, t, stage}
+		if parent := t.Metadata.CurrentSnapshot(); parent != nil {
+			w.Parent = &parent.SnapshotID
+		}
 		manifests, err := w.manifests(ctx, contents, change)
 		if err != nil {
 			return nil, err
 		}
-		next := newContents(w.sequence, manifests)
+		next := newContents(w.Sequence, manifests)
 		if err := w.commit(ctx, builder, next, summarize(change, contents, next)); err != nil {
 			return nil, err
 		}
@@ -122,11 +126,8 @@ func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, chang
 		pending[kind] = append(pending[kind], files...)
 	}
 	for _, added := range change.Add {
-		kind := manifestKind{int(added.Data.SpecID()), iceberg.ManifestContentDeletes}
-		if added.Data.ContentType() == iceberg.EntryContentData {
-			kind.content = iceberg.ManifestContentData
-		}
-		queue(kind, newFile(added.Data, kind.spec, w.id, *cmp.Or(added.Sequence, &w.sequence), w.sequence))
+		kind := manifestKind{int(added.Data.SpecID()), manifestfile.ContentOf(added.Data)}
+		queue(kind, newFile(added.Data, kind.spec, w.ID, *cmp.Or(added.Sequence, &w.Sequence), w.Sequence))
 	}
 
 	var kept []manifest
@@ -161,48 +162,37 @@ func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, chang
 	return append(written, kept...), nil
 }
 
-func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files []*File, remove map[string]bool) (manifest, error) {
+func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files []*File, remove map[string]bool) (_ manifest, err error) {
 	t := w.table
 	spec := t.Metadata.PartitionSpecByID(kind.spec)
 	if spec == nil {
 		return manifest{}, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, kind.spec))
 	}
-	var buffer bytes.Buffer
-	writer, err := iceberg.NewManifestWriter(2, &buffer, *spec, t.schemaOf(spec), w.id, iceberg.WithManifestWriterContent(kind.content))
-	if err != nil {
-		return manifest{}, fmt.Errorf("start a manifest: %w", err)
-	}
+	key := newKey(t.uuid, "metadata", ".manifest.avro")
+	m := manifestfile.Manifest{Location: t.graph.Store.Location(key), Snapshot: w.Snapshot, Spec: spec, Schema: t.schemaOf(spec), Content: kind.content}
 	var live []*File
 	for _, file := range files {
-		write := writer.Existing
-		if file.snapshotID == w.id {
-			write = writer.Add
+		entry := manifestfile.Entry{SnapshotID: file.snapshotID, Sequence: file.Sequence, FileSequence: file.fileSequence, Data: file.Data}
+		switch {
+		case remove[file.Path]:
+			entry.Status = iceberg.EntryStatusDELETED
+		case file.snapshotID == w.ID:
+			entry.Status, live = iceberg.EntryStatusADDED, append(live, file)
+		default:
+			entry.Status, live = iceberg.EntryStatusEXISTING, append(live, file)
 		}
-		if remove[file.Path] {
-			write = writer.Delete
-		} else {
-			live = append(live, file)
-		}
-		data := file.Data
-		if format := data.FileFormat(); format != iceberg.ParquetFile && strings.EqualFold(string(format), string(iceberg.ParquetFile)) && file.Rows > 0 {
-			if data, err = relabel(data, spec, data.Partition()); err != nil {
+		if format := file.Data.FileFormat(); format != iceberg.ParquetFile && strings.EqualFold(string(format), string(iceberg.ParquetFile)) && file.Rows > 0 {
+			if entry.Data, err = relabel(file.Data, spec, file.Data.Partition()); err != nil {
 				return manifest{}, err
 			}
 		}
-		entry := iceberg.NewManifestEntry(iceberg.EntryStatusEXISTING, &file.snapshotID, &file.Sequence, &file.fileSequence, data)
-		if err := write(entry); err != nil {
-			return manifest{}, fmt.Errorf("write a manifest entry: %w", err)
-		}
+		m.Entries = append(m.Entries, entry)
 	}
-	if err := writer.Close(); err != nil {
-		return manifest{}, fmt.Errorf("finish a manifest: %w", err)
-	}
-	key := newKey(t.uuid, "metadata", ".manifest.avro")
-	listed, err := writer.ToManifestFile(t.graph.Store.Location(key), int64(buffer.Len()))
+	encoded, listed, err := m.Encode()
 	if err != nil {
-		return manifest{}, fmt.Errorf("describe a manifest: %w", err)
+		return manifest{}, err
 	}
-	return manifest{listed, live}, w.stage.write(ctx, key, buffer.Bytes())
+	return manifest{listed, live}, w.stage.write(ctx, key, encoded)
 }
 
 // schemaOf returns the newest schema that has every source column of spec.
@@ -237,34 +227,31 @@ func (w snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuild
 	t := w.table
 	key := newKey(t.uuid, "metadata", ".list.avro")
 	snapshot := &table.Snapshot{
-		SnapshotID: w.id, SequenceNumber: w.sequence, ManifestList: t.graph.Store.Location(key), Summary: summary, SchemaID: &t.schema.ID,
+		SnapshotID: w.ID, ParentSnapshotID: w.Parent, SequenceNumber: w.Sequence,
+		ManifestList: t.graph.Store.Location(key), Summary: summary, SchemaID: &t.schema.ID,
 		// Iceberg refuses time that runs backwards, and the last writer's clock may be ahead.
 		TimestampMs: max(time.Now().UnixMilli(), t.Metadata.LastUpdatedMillis()),
-	}
-	parent := t.Metadata.CurrentSnapshot()
-	if parent != nil {
-		snapshot.ParentSnapshotID = &parent.SnapshotID
 	}
 	listed := make([]iceberg.ManifestFile, len(contents.manifests))
 	for i, m := range contents.manifests {
 		listed[i] = m.ManifestFile
 	}
-	var buffer bytes.Buffer
-	if err := iceberg.WriteManifestList(2, &buffer, w.id, snapshot.ParentSnapshotID, &w.sequence, 0, listed); err != nil {
-		return fmt.Errorf("encode the manifest list: %w", err)
+	encoded, err := manifestfile.EncodeList(w.Snapshot, listed)
+	if err != nil {
+		return err
 	}
-	if err := w.stage.write(ctx, key, buffer.Bytes()); err != nil {
+	if err := w.stage.write(ctx, key, encoded); err != nil {
 		return err
 	}
 
-	err := errors.Join(builder.AddSnapshot(snapshot), builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.id, table.BranchRef).Apply(builder))
+	err = errors.Join(builder.AddSnapshot(snapshot), builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.ID, table.BranchRef).Apply(builder))
 	if here, moved := t.relocated(t.Metadata.Location()); err == nil && moved {
 		// Clients write where this says.
 		err = builder.SetLoc(here)
 	}
-	if err == nil && t.Type != nil && parent != nil {
+	if err == nil && t.Type != nil && w.Parent != nil {
 		// Earlier graph commits hold a declared table's earlier snapshots.
-		err = builder.RemoveSnapshots([]int64{parent.SnapshotID}, false)
+		err = builder.RemoveSnapshots([]int64{*w.Parent}, false)
 	}
 	if err != nil {
 		return fmt.Errorf("add a snapshot to %s: %w", t.Key, err)

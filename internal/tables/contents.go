@@ -1,7 +1,6 @@
 package tables
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
@@ -133,7 +133,7 @@ func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (lis
 	if err != nil {
 		return nil, err
 	}
-	listed, err = iceberg.ReadManifestList(bytes.NewReader(data))
+	listed, err = manifestfile.ReadList(data)
 	return listed, damaged(err)
 }
 
@@ -145,20 +145,12 @@ func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (mani
 		if err != nil {
 			return nil, 0, err
 		}
-		entries, err := iceberg.ReadManifest(listed, bytes.NewReader(data), true)
+		entries, err := manifestfile.Read(listed, data)
 		if err != nil {
 			return nil, 0, damaged(err)
 		}
-		// Avro has no trailer: a manifest cut at a block's end reads as a shorter one.
-		if expected := int(listed.AddedDataFiles() + listed.ExistingDataFiles()); len(entries) < expected {
-			return nil, 0, damaged(fmt.Errorf("%s has %d live entries of %d", listed.FilePath(), len(entries), expected))
-		}
 		for _, entry := range entries {
-			fileSequence := entry.SequenceNum()
-			if own := entry.FileSequenceNum(); own != nil {
-				fileSequence = *own
-			}
-			files = append(files, newFile(entry.DataFile(), int(listed.PartitionSpecID()), entry.SnapshotID(), entry.SequenceNum(), fileSequence))
+			files = append(files, newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence))
 		}
 		return files, len(files) * fileFootprint, nil
 	})

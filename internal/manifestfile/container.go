@@ -1,0 +1,147 @@
+package manifestfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/flate"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
+)
+
+// maxBlockBytes bounds what one block inflates to, as the Avro library's own reader does.
+const maxBlockBytes = 64 << 20
+
+// An Avro container file is a header and then blocks, each of them an Avro record.
+var (
+	headerSchema = avro.MustParse(`{"type": "record", "name": "header", "fields": [
+		{"name": "magic", "type": {"type": "fixed", "name": "magic", "size": 4}},
+		{"name": "meta", "type": {"type": "map", "values": "bytes"}},
+		{"name": "sync", "type": {"type": "fixed", "name": "sync", "size": 16}}]}`)
+	blockSchema = avro.MustParse(`{"type": "record", "name": "block", "fields": [
+		{"name": "count", "type": "long"},
+		{"name": "data", "type": "bytes"},
+		{"name": "sync", "type": {"type": "fixed", "name": "sync", "size": 16}}]}`)
+)
+
+type header struct {
+	Magic [4]byte           `avro:"magic"`
+	Meta  map[string][]byte `avro:"meta"`
+	Sync  [16]byte          `avro:"sync"`
+}
+
+type block struct {
+	Count int64    `avro:"count"`
+	Data  []byte   `avro:"data"`
+	Sync  [16]byte `avro:"sync"`
+}
+
+// container is a deflated file of Iceberg format version 2, with a schema that is parsed already.
+type container struct {
+	header
+	schema *avro.Schema
+	blocks []byte
+}
+
+// open reports whether file is such a container, of that schema.
+func open(file []byte, schema *avro.Schema) (c container, ok bool) {
+	blocks, err := headerSchema.Decode(file, &c.header)
+	c.schema, c.blocks = schema, blocks
+	return c, err == nil && string(c.Magic[:]) == "Obj\x01" && c.has("avro.schema", schema.String()) &&
+		c.has("avro.codec", deflate{}.Name()) && c.has("format-version", "2")
+}
+
+func (c container) has(key, value string) bool { return string(c.Meta[key]) == value }
+
+// records decodes each record into a value from blank.
+func records[T any](c container, blank func() T) (all []T, err error) {
+	for rest := c.blocks; len(rest) > 0; {
+		var b block
+		if rest, err = blockSchema.Decode(rest, &b); err != nil {
+			return nil, fmt.Errorf("read a block: %w", err)
+		}
+		data, err := deflate{}.Decompress(b.Data)
+		for n := b.Count; n > 0 && err == nil; n-- {
+			all = append(all, blank())
+			data, err = c.schema.Decode(data, all[len(all)-1])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("decode a block: %w", err)
+		}
+		if b.Sync != c.Sync || len(data) > 0 {
+			return nil, errors.New("a block does not end where it should")
+		}
+	}
+	return all, nil
+}
+
+// encode returns a container of the records.
+func encode[T any](schema *avro.Schema, meta map[string][]byte, records []T) ([]byte, error) {
+	var file bytes.Buffer
+	meta["format-version"] = []byte("2")
+	w, err := ocf.NewWriter(&file, schema, ocf.WithMetadata(meta), ocf.WithCodec(deflate{}))
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records {
+		if err := w.Encode(record); err != nil {
+			return nil, err
+		}
+	}
+	err = w.Close()
+	return file.Bytes(), err
+}
+
+// schemaOf returns the schema of the file that write makes.
+func schemaOf(write func(io.Writer) error) *avro.Schema {
+	var file bytes.Buffer
+	var h header
+	err := write(&file)
+	if err == nil {
+		_, err = headerSchema.Decode(file.Bytes(), &h)
+	}
+	if err != nil {
+		panic(fmt.Sprint("iceberg-go cannot write an empty file: ", err))
+	}
+	return avro.MustParse(string(h.Meta["avro.schema"]))
+}
+
+// deflate is Avro's codec of that name, with its state reused from block to block.
+type deflate struct{}
+
+var (
+	compressors = sync.Pool{New: func() any {
+		w, _ := flate.NewWriter(nil, flate.BestSpeed) // only the level can be wrong
+		return w
+	}}
+	decompressors = sync.Pool{New: func() any { return flate.NewReader(nil) }}
+)
+
+func (deflate) Name() string { return "deflate" }
+func (deflate) Close() error { return nil }
+
+func (deflate) Compress(data []byte) ([]byte, error) {
+	var out bytes.Buffer
+	w := compressors.Get().(*flate.Writer)
+	defer compressors.Put(w)
+	w.Reset(&out)
+	_, err := w.Write(data)
+	err = errors.Join(err, w.Close())
+	return out.Bytes(), err
+}
+
+func (deflate) Decompress(stored []byte) ([]byte, error) {
+	r := decompressors.Get().(io.ReadCloser)
+	defer decompressors.Put(r)
+	if err := r.(flate.Resetter).Reset(bytes.NewReader(stored), nil); err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(r, maxBlockBytes+1))
+	if len(data) > maxBlockBytes {
+		return nil, fmt.Errorf("a block holds more than %d bytes", maxBlockBytes)
+	}
+	return data, err
+}
