@@ -50,7 +50,7 @@ func (b *bench) measure(ctx context.Context, s shape, indexed bool, runs int, be
 }
 
 func (b *bench) besideLance(ctx context.Context) error {
-	for _, s := range shapes {
+	for _, s := range b.shapes {
 		args := []string{"lance"}
 		for _, g := range s.groups {
 			args = append(args, g.String())
@@ -108,7 +108,7 @@ func (b *bench) compareFiles(ctx context.Context, s shape) error {
 }
 
 func (b *bench) indexed(ctx context.Context) error {
-	for _, s := range shapes {
+	for _, s := range b.shapes {
 		f, err := b.measure(ctx, s, true, b.runs, nil)
 		if err != nil {
 			return err
@@ -119,7 +119,7 @@ func (b *bench) indexed(ctx context.Context) error {
 }
 
 func (b *bench) scale(ctx context.Context) error {
-	for _, s := range shapes {
+	for _, s := range b.shapes {
 		once, err := b.measure(ctx, s, false, min(b.runs, 3), nil)
 		if err != nil {
 			return err

@@ -29,6 +29,7 @@ type bench struct {
 	binary string
 	dir    string
 	runs   int
+	shapes []shape
 }
 
 func main() {
@@ -36,7 +37,12 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "graphkeep", "the program to measure")
 	flag.IntVar(&b.runs, "runs", 5, "how many runs each median is of")
 	only := flag.String("only", "lance,indexed,scale,writes", "the parts to run")
+	name := flag.String("shape", "", "the one shape to measure, instead of all")
 	flag.Parse()
+	b.shapes = slices.DeleteFunc(slices.Clone(shapes), func(s shape) bool { return *name != "" && s.name != *name })
+	if len(b.shapes) == 0 {
+		log.Fatalf("there is no shape %q", *name)
+	}
 	if err := b.run(strings.Split(*only, ",")); err != nil {
 		log.Fatal(err)
 	}

@@ -112,7 +112,7 @@ func (p *tablePlan) pack(fragments []*tables.File, target, deletedPercent int64)
 	// needed holds for a fragment that is worth rewriting even alone.
 	needed := func(f *tables.File) bool {
 		deleted := p.deleted.Count(f.Path)
-		return f.Rows == 0 || p.table.Displaced(f) || p.equality.MayApply(f) ||
+		return f.Rows == 0 || f.Displaced || p.equality.MayApply(f) ||
 			deleted > 0 && (isSmall(f.Bytes, target) || deleted*100 >= f.Rows*deletedPercent)
 	}
 	var bin []*tables.File

@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -127,7 +126,7 @@ func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, chang
 	}
 	for _, added := range change.Add {
 		kind := manifestKind{int(added.Data.SpecID()), manifestfile.ContentOf(added.Data)}
-		queue(kind, newFile(added.Data, kind.spec, w.ID, *cmp.Or(added.Sequence, &w.Sequence), w.Sequence))
+		queue(kind, w.table.newFile(added.Data, kind.spec, w.ID, *cmp.Or(added.Sequence, &w.Sequence), w.Sequence))
 	}
 
 	var kept []manifest
@@ -257,41 +256,4 @@ func (w snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuild
 		return fmt.Errorf("add a snapshot to %s: %w", t.Key, err)
 	}
 	return nil
-}
-
-func summarize(change Change, before, after *Contents) *table.Summary {
-	counts := map[string]int64{
-		"total-data-files": 0, "total-records": 0, "total-files-size": 0,
-		"total-delete-files": 0, "total-position-deletes": 0, "total-equality-deletes": 0,
-	}
-	count := func(prefix, dataPrefix string, file iceberg.DataFile) {
-		counts[prefix+"-files-size"] += file.FileSizeBytes()
-		switch file.ContentType() {
-		case iceberg.EntryContentData:
-			counts[dataPrefix+"-data-files"]++
-			counts[dataPrefix+"-records"] += file.Count()
-		case iceberg.EntryContentPosDeletes:
-			counts[prefix+"-delete-files"]++
-			counts[prefix+"-position-deletes"] += file.Count()
-		case iceberg.EntryContentEqDeletes:
-			counts[prefix+"-delete-files"]++
-			counts[prefix+"-equality-deletes"] += file.Count()
-		}
-	}
-	for _, added := range change.Add {
-		count("added", "added", added.Data)
-	}
-	for _, file := range before.Files() {
-		if change.Remove[file.Path] {
-			count("removed", "deleted", file.Data)
-		}
-	}
-	for _, file := range after.Files() {
-		count("total", "total", file.Data)
-	}
-	summary := &table.Summary{Operation: change.Operation, Properties: iceberg.Properties{"engine-name": "graphkeep"}}
-	for name, value := range counts {
-		summary.Properties[name] = strconv.FormatInt(value, 10)
-	}
-	return summary
 }

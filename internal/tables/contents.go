@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
@@ -29,6 +30,9 @@ type File struct {
 	Sequence  int64
 	Partition Partition
 	Data      iceberg.DataFile
+	// Displaced means that Path is under a location that the root no longer has.
+	// Graphkeep finds such a file; other readers do not.
+	Displaced bool
 
 	snapshotID   int64
 	fileSequence int64
@@ -50,11 +54,12 @@ func (f *File) mayHold(value string) bool {
 	return value >= f.first && (f.last == "" || value <= f.last)
 }
 
-func newFile(data iceberg.DataFile, spec int, snapshotID, sequence, fileSequence int64) *File {
+func (t *Table) newFile(data iceberg.DataFile, spec int, snapshotID, sequence, fileSequence int64) *File {
 	file := &File{
 		Path: data.FilePath(), Rows: data.Count(), Bytes: data.FileSizeBytes(), Sequence: sequence,
 		Partition: Partition{Spec: spec}, Data: data, snapshotID: snapshotID, fileSequence: fileSequence,
 	}
+	_, file.Displaced = t.relocated(file.Path)
 	values := data.Partition()
 	for _, id := range slices.Sorted(maps.Keys(values)) {
 		if values[id] != nil {
@@ -96,7 +101,10 @@ func newContents(sequence int64, manifests []manifest) *Contents {
 		}
 	}
 	byAge := func(a, b *File) int {
-		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), strings.Compare(a.Path, b.Path))
+		if a.Sequence != b.Sequence {
+			return cmp.Compare(a.Sequence, b.Sequence)
+		}
+		return strings.Compare(a.Path, b.Path)
 	}
 	slices.SortFunc(contents.Fragments, byAge)
 	slices.SortFunc(contents.Deletes, byAge)
@@ -150,7 +158,7 @@ func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (mani
 			return nil, 0, damaged(err)
 		}
 		for _, entry := range entries {
-			files = append(files, newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence))
+			files = append(files, t.newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence))
 		}
 		return files, len(files) * fileFootprint, nil
 	})
@@ -159,12 +167,12 @@ func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (mani
 
 // manifestCacheKey holds what a manifest's entries inherit from its list.
 func (t *Table) manifestCacheKey(listed iceberg.ManifestFile) string {
-	return t.cacheKey(fmt.Sprint("manifest ", listed.SequenceNum(), listed.SnapshotID(), listed.PartitionSpecID()), listed.FilePath())
+	return cacheKey(t.graph, fmt.Sprint("manifest ", listed.SequenceNum(), listed.SnapshotID(), listed.PartitionSpecID()), listed.FilePath())
 }
 
 // cacheKey holds the graph's lifetime, so that no graph is served what only another may read.
-func (t *Table) cacheKey(form, location string) string {
-	return t.graph.Lifetime + " " + form + " " + location
+func cacheKey(g *graph.Graph, form, location string) string {
+	return g.Lifetime + " " + form + " " + location
 }
 
 // describe gives a failure to read part of the table its public words.

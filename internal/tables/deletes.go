@@ -68,7 +68,7 @@ type DeleteFile struct {
 func (t *Table) ReadDeletes(ctx context.Context, files []*File) ([]DeleteFile, error) {
 	files = slices.DeleteFunc(slices.Clone(files), func(f *File) bool { return !f.Positional() })
 	return pipeline.Map(ctx, files, readers, func(ctx context.Context, f *File) (DeleteFile, error) {
-		listed, err := cache.Load(t.graph.Cache, t.cacheKey("deletes", f.Path), func() (Positions, int, error) {
+		listed, err := cache.Load(t.graph.Cache, cacheKey(t.graph, "deletes", f.Path), func() (Positions, int, error) {
 			listed := Positions{}
 			s, err := t.fetch(ctx, f)
 			if err != nil {

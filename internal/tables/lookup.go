@@ -119,7 +119,7 @@ type heldID struct {
 }
 
 func (t *Table) sortedIDs(ctx context.Context, fragment *File) ([]heldID, error) {
-	return cache.Load(t.graph.Cache, t.cacheKey("ids", fragment.Path), func() (held []heldID, size int, err error) {
+	return cache.Load(t.graph.Cache, cacheKey(t.graph, "ids", fragment.Path), func() (held []heldID, size int, err error) {
 		s, err := t.fetch(ctx, fragment)
 		if err != nil {
 			return nil, 0, err

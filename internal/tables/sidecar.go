@@ -118,7 +118,7 @@ func (t *Table) readKeys(ctx context.Context, s source, kind SidecarKind, visit 
 
 // WriteSidecar stages a fragment's sidecar of at most limit bytes.
 func (t *Table) WriteSidecar(ctx context.Context, stage *Stage, kind SidecarKind, data iceberg.DataFile, limit int64) (Sidecar, error) {
-	fragment := newFile(data, 0, 0, 0, 0)
+	fragment := t.newFile(data, 0, 0, 0, 0)
 	s, err := t.fetch(ctx, fragment)
 	if err != nil {
 		return Sidecar{}, err

@@ -10,10 +10,13 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/storage"
 )
+
+// metadataExpansion is about how many times its size a metadata file takes in memory.
+const metadataExpansion = 8
 
 // Table is one state of an Iceberg table. It is immutable, and safe for concurrent use.
 type Table struct {
@@ -42,13 +45,16 @@ func Open(ctx context.Context, g *graph.Graph, entry graph.Entry) (_ *Table, err
 		}
 	}()
 	defer guard(&err)
-	data, err := g.Store.Read(ctx, entry.Metadata)
+	metadata, err := cache.Load(g.Cache, cacheKey(g, "metadata", entry.Metadata), func() (table.Metadata, int, error) {
+		data, err := g.Store.Read(ctx, entry.Metadata)
+		if err != nil {
+			return nil, 0, err
+		}
+		metadata, err := table.ParseMetadataBytes(data)
+		return metadata, len(data) * metadataExpansion, damaged(err)
+	})
 	if err != nil {
 		return nil, err
-	}
-	metadata, err := table.ParseMetadataBytes(data)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
 	}
 	t := newTable(g, entry.Key, entry.Metadata, metadata)
 	if entry.Declared != "" {
@@ -147,7 +153,7 @@ func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
 		if t.Lacks(Adjacency, fragment) {
 			counts.UnlinkedRows += fragment.Rows
 		}
-		counts.Irregular = counts.Irregular || fragment.Rows == 0 || t.Displaced(fragment)
+		counts.Irregular = counts.Irregular || fragment.Rows == 0 || fragment.Displaced
 
 		least, seen := smallest[fragment.Partition]
 		if pair := max(least, fragment.Bytes, 1); seen && (counts.PairBytes == 0 || pair < counts.PairBytes) {
@@ -170,13 +176,6 @@ func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
 // TargetBytes is the table's own target file size, or 0 if it sets none.
 func (t *Table) TargetBytes() int64 {
 	return int64(max(t.props.GetInt(table.WriteTargetFileSizeBytesKey, 0), 0))
-}
-
-// Displaced reports whether the table names a file under a path that its root
-// no longer has. Graphkeep finds such a file; other readers do not.
-func (t *Table) Displaced(file *File) bool {
-	_, moved := t.relocated(file.Path)
-	return moved
 }
 
 // relocated returns where a location inside the graph is now, and whether that is elsewhere.

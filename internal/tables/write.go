@@ -26,6 +26,9 @@ const (
 	pageBytes     = 256 << 10
 )
 
+// zstdLevel is for a table that sets none. It is also pyarrow's default.
+const zstdLevel = 1
+
 var codecs = map[string]compress.Compression{
 	"zstd": compress.Codecs.Zstd, "snappy": compress.Codecs.Snappy, "gzip": compress.Codecs.Gzip,
 	"brotli": compress.Codecs.Brotli, "lz4": compress.Codecs.Lz4Raw, "lz4_raw": compress.Codecs.Lz4Raw,
@@ -171,7 +174,11 @@ func (t *Table) codec() (splice.Codec, error) {
 	if !known {
 		return splice.Codec{}, fault.Invalid("the table asks for the codec %.32q, which cannot be written", name)
 	}
-	return splice.Codec{Kind: kind, Level: t.props.GetInt(table.ParquetCompressionLevelKey, compress.DefaultCompressionLevel)}, nil
+	level := compress.DefaultCompressionLevel
+	if kind == compress.Codecs.Zstd {
+		level = zstdLevel
+	}
+	return splice.Codec{Kind: kind, Level: t.props.GetInt(table.ParquetCompressionLevelKey, level)}, nil
 }
 
 func (t *Table) encoder(out io.Writer, schema *iceberg.Schema) (*pqarrow.FileWriter, error) {
