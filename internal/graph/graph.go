@@ -40,7 +40,7 @@ type Graph struct {
 	Outside []storage.Store
 	// Home is a digest of where that is.
 	Home string
-	// Cache is shared between graphs, so its keys are absolute locations.
+	// Cache is shared between graphs, so each key holds a lifetime.
 	Cache *cache.Cache
 
 	// turn lines up this process's writers, which would otherwise only spoil each other's swaps.
@@ -60,6 +60,17 @@ func Open(root storage.Store, objects *cache.Cache, name, lifetime string) *Grap
 		Cache:    objects,
 		turn:     make(chan struct{}, 1),
 	}
+}
+
+// afreshBytes is the budget of the cache that Afresh starts.
+const afreshBytes = 64 << 20
+
+// Afresh returns a handle that remembers nothing that was read or written before.
+// It is for work that must notice an object which storage has since lost or damaged.
+func (g *Graph) Afresh() *Graph {
+	fresh := *g
+	fresh.Cache = cache.New(afreshBytes)
+	return &fresh
 }
 
 // Ref is the state of main at one moment.

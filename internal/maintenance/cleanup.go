@@ -70,6 +70,9 @@ type sweep struct {
 
 // Run previews or performs the cleanup. With an error, the result still counts what was removed.
 func (c *Cleanup) Run(ctx context.Context) (Result, error) {
+	// A cached copy would hide that a retained commit is damaged, and the last whole one would go.
+	c = new(*c)
+	c.Graph = c.Graph.Afresh()
 	started := time.Now()
 	result := Result{Commit: c.Published, Outcome: CleanupOutcome(!c.Confirm)}
 	if earlier := c.Earlier; c.Confirm && earlier.CommitsRemoved != nil {

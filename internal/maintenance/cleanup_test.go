@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -267,12 +268,67 @@ func TestARunWhoseFilesACleanupTookDefersItsTables(t *testing.T) {
 	require.Equal(t, rows, g.Reopen().Export(""))
 }
 
+// damage overwrites a file of the head, after g has read it.
+func damage(t *testing.T, g *testkit.Graph, file func(*testing.T, *testkit.Graph) string) {
+	t.Helper()
+	g.Export("")
+	require.NoError(t, os.WriteFile(file(t, g), []byte("damaged"), 0o600))
+}
+
+// tableFiles finds each kind of metadata of the head's tag table.
+var tableFiles = map[string]func(*testing.T, *testkit.Graph) string{
+	"metadata": func(_ *testing.T, g *testkit.Graph) string { return g.Status()[tagTable].MetadataLocation },
+	"manifest list": func(_ *testing.T, g *testkit.Graph) string {
+		return g.HeadTable(tagTable).Metadata.CurrentSnapshot().ManifestList
+	},
+	"manifest": func(t *testing.T, g *testkit.Graph) string {
+		manifests, err := g.HeadTable(tagTable).Metadata.CurrentSnapshot().Manifests(icebergio.LocalFS{})
+		require.NoError(t, err)
+		return manifests[0].FilePath()
+	},
+}
+
+func TestCleanupDeletesNothingIfARetainedCommitIsDamaged(t *testing.T) {
+	t.Parallel()
+	files := maps.Clone(tableFiles)
+	files["commit"] = func(_ *testing.T, g *testkit.Graph) string {
+		return g.Store.Location(graph.CommitKey(g.Log()[0].Commit))
+	}
+	for name, file := range files {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := litteredGraph(t)
+			damage(t, g, file)
+			before := storedFiles(t, g)
+			_, err := newCleanup(g, 1).Run(t.Context())
+			require.ErrorIs(t, err, storage.ErrDamaged)
+			require.Equal(t, before, storedFiles(t, g))
+		})
+	}
+}
+
+func TestARunThatNamesATableFindsDamageToWhatWasReadBefore(t *testing.T) {
+	t.Parallel()
+	for name, file := range tableFiles {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := litteredGraph(t)
+			damage(t, g, file)
+			run := g.NewRun()
+			run.Tables = []string{tagTable}
+			result, err := run.Run(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, contract.TableFailed, result.Outcome.Tables[0].Outcome)
+		})
+	}
+}
+
 func TestCleanupDeletesNothingIfARetainedTableCannotBeRead(t *testing.T) {
 	t.Parallel()
 	g := litteredGraph(t)
 	require.NoError(t, os.Remove(g.Status()[tagTable].MetadataLocation))
 	before := storedFiles(t, g)
-	_, err := newCleanup(g.Reopen(), 1).Run(t.Context())
+	_, err := newCleanup(g, 1).Run(t.Context())
 	require.ErrorContains(t, err, tagTable)
 	require.Equal(t, before, storedFiles(t, g))
 }

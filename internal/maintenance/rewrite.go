@@ -24,9 +24,13 @@ const (
 
 // plans yields the plan of each table from the cursor on, working ahead.
 func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*tablePlan, error] {
+	g, verify := o.Graph, o.Tables != nil
+	if verify {
+		g = g.Afresh()
+	}
 	return pipeline.Ahead(ctx, o.order[cursor.Next:], int(o.Bounds.PlanningConcurrency)+1,
 		func(ctx context.Context, entry graph.Entry) (*tablePlan, error) {
-			return o.Bounds.plan(ctx, o.Graph, entry, o.Tables != nil)
+			return o.Bounds.plan(ctx, g, entry, verify)
 		})
 }
 
