@@ -19,9 +19,6 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-// fileFootprint is about what a parsed manifest entry takes in memory.
-const fileFootprint = 2 << 10
-
 // File is a live data or delete file of a snapshot.
 type File struct {
 	Path        string
@@ -52,6 +49,18 @@ func (f *File) Positional() bool { return f.Data.ContentType() == iceberg.EntryC
 
 func (f *File) mayHold(value string) bool {
 	return value >= f.first && (f.last == "" || value <= f.last)
+}
+
+// footprint is about what the file's entry takes in memory. Most of it is each column's statistics.
+func (f *File) footprint() int {
+	const base, perColumn = 2 << 10, 300
+	size := base + perColumn*max(len(f.Data.ColumnSizes()), len(f.Data.ValueCounts()), len(f.Data.LowerBoundValues()))
+	for _, bounds := range []map[int][]byte{f.Data.LowerBoundValues(), f.Data.UpperBoundValues()} {
+		for _, bound := range bounds {
+			size += len(bound)
+		}
+	}
+	return size
 }
 
 func (t *Table) newFile(data iceberg.DataFile, spec int, snapshotID, sequence, fileSequence int64) *File {
@@ -158,9 +167,10 @@ func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (mani
 			return nil, 0, damaged(err)
 		}
 		for _, entry := range entries {
-			files = append(files, t.newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence))
+			file := t.newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence)
+			files, size = append(files, file), size+file.footprint()
 		}
-		return files, len(files) * fileFootprint, nil
+		return files, size, nil
 	})
 	return manifest{listed, files}, err
 }
