@@ -97,7 +97,7 @@ func (c *Client) send(ctx context.Context, method, path, contentType string, bod
 	}
 	response, err := c.http.Do(request)
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		return nil, notSent(contract.CodeServiceUnavailable, contract.RemedyRetry, fmt.Errorf("the server cannot be reached: %w", failure))
+		return nil, notSent(contract.CodeServiceUnavailable, contract.RemedyRetry, fmt.Errorf("the server cannot be reached; check its URL, and that it is running: %w", failure))
 	} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return nil, notSent(contract.CodeBadRequest, contract.RemedyFix, err)
 	} else if err != nil {

@@ -22,7 +22,7 @@ func (a *app) cleanup() *cobra.Command {
 	var request contract.CleanupRequest
 	var age duration
 	keep := command.Flags().Uint64("keep", 0, "keep the newest `N` commits")
-	command.Flags().Var(&age, "older-than", "keep commits younger than this")
+	command.Flags().Var(&age, "older-than", "keep commits younger than this"+durationHelp)
 	command.Flags().BoolVar(&request.Confirm, "confirm", false, "really delete")
 	for _, name := range []string{"keep", "older-than", "confirm"} {
 		command.MarkFlagsMutuallyExclusive("operation", name)

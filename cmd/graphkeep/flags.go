@@ -12,6 +12,9 @@ import (
 // duration is a flag in Go's syntax, with d and w too; a bare number is seconds.
 type duration struct{ value *time.Duration }
 
+// durationHelp ends the help of a flag whose unit is easy to mistake.
+const durationHelp = ", such as 12h, 7d or 2w; a bare number is seconds"
+
 var (
 	bareNumber = regexp.MustCompile(`^[0-9.]+$`)
 	longUnit   = regexp.MustCompile(`[0-9.]+[dw]`)

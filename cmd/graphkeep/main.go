@@ -43,16 +43,16 @@ func (a *app) root() *cobra.Command {
 		a.demo(), a.serve(), a.worker(), a.cluster(), a.init(),
 		a.load(), a.delete(), a.export(), a.get(), a.neighbors(), a.status(), a.logCommand(),
 		a.optimize(), a.cleanup(), a.operations(), a.schedule(), a.call(), a.coordination(), a.contract(), a.version())
-	root.Example = "  graphkeep demo"
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON value on stdout")
 	root.PersistentFlags().StringVar(&a.settingsFile, "settings", "", "a YAML `file` of settings, which variables override")
 	return root
 }
 
-// group is a command that only holds others.
+// group is a command that only holds others. Its example is that of the first.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
+	command.Example = commands[0].Example
 	command.AddCommand(commands...)
 	return command
 }

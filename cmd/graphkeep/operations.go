@@ -60,7 +60,7 @@ func (a *app) onOperation(verb, short string, send func(*client.Graph, context.C
 			err = a.printEnvelope(answer)
 		}
 		if err == nil && answer.Operation == nil {
-			err = &client.UndecidedError{OperationID: cell(args[0]), Cause: errors.New("the record does not hold the id")}
+			err = &client.UndecidedError{OperationID: cell(args[0]), Cause: errors.New("the record does not hold the id; `graphkeep operations list` shows those that it does")}
 		}
 		return err
 	})

@@ -17,8 +17,8 @@ func (a *app) optimize() *cobra.Command {
 	command := &cobra.Command{
 		Use: "optimize", Short: "Merge small fragments, fold deletes in and refresh the indexes, as one commit", Args: cobra.NoArgs,
 		Long: "Through a server the run is recorded under an id, which is printed before it is sent.\n" +
-			"It exits 0 if the run succeeded, 1 if it was refused or published nothing, 2 if its end is not known,\n" +
-			"4 if the id belongs to another request, and 75 if another operation is active.",
+			"It exits 0 if the run succeeded, 1 if it was refused, failed, cancelled or interrupted,\n" +
+			"2 if its end is not known, 4 if the id belongs to another request, and 75 if another operation is active.",
 		Example: "  graphkeep optimize --target http://127.0.0.1:8080\n  graphkeep optimize --target ./data --tables node:Person --dry-run",
 	}
 	t := a.graphFlags(command)

@@ -44,7 +44,7 @@ func (a *app) scheduleCreate() *cobra.Command {
 	flags.StringSliceVar(&request.Tables, "tables", nil, "optimize only the tables with these `keys`, in this order")
 	flags.Var(&hold, "max-gate-hold", "how long an optimize keeps starting tables, and writers may wait")
 	keep := flags.Uint64("keep", 0, "a cleanup keeps the newest `N` commits")
-	flags.Var(&age, "older-than", "a cleanup keeps commits younger than this")
+	flags.Var(&age, "older-than", "a cleanup keeps commits younger than this"+durationHelp)
 	confirm := flags.Bool("confirm", false, "a cleanup really deletes")
 	command.MarkFlagsOneRequired("cron", "every")
 	command.MarkFlagsMutuallyExclusive("cron", "every")

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"strings"
@@ -66,7 +68,11 @@ func (t *target) openCluster(ctx context.Context) (*cluster.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.openRoot(ctx, store)
+	c, err := t.openRoot(ctx, store)
+	if errors.Is(err, cluster.ErrNoRoot) {
+		err = fmt.Errorf("--target %q is not a server's URL, which starts with http:// or https://, and %w", t.where(), err)
+	}
+	return c, err
 }
 
 // remote returns the chosen graph on a server.
@@ -105,7 +111,10 @@ func (t *target) direct(ctx context.Context) (*direct, error) {
 		return nil, err
 	}
 	g, err := c.Graph(state, t.graph)
-	return &direct{t.app, c, g}, err
+	if err != nil {
+		return nil, fmt.Errorf("%w; the root has %q", err, state.Names())
+	}
+	return &direct{t.app, c, g}, nil
 }
 
 // open returns the chosen graph, wherever it is.

@@ -84,7 +84,7 @@ func Open(ctx context.Context, store storage.Store, outside ...storage.Store) (*
 func (c *Cluster) State(ctx context.Context) (*State, error) {
 	data, version, err := c.Store.Get(ctx, stateKey)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.Because(fault.NotFound("there is no root here; create one with `graphkeep cluster apply` or `graphkeep init`"), ErrNoRoot)
+		return nil, fault.Because(fault.NotFound("there is no root there; create one with `graphkeep cluster apply` or `graphkeep init`"), ErrNoRoot)
 	} else if err != nil {
 		return nil, fault.Because(fault.Unavailable("the cluster's state cannot be read"), err)
 	}
