@@ -1,6 +1,13 @@
 package splice
 
-import "github.com/parquet-go/parquet-go/format"
+import (
+	"bytes"
+	"hash/maphash"
+
+	"github.com/parquet-go/parquet-go/format"
+)
+
+var dictionarySeed = maphash.MakeSeed()
 
 // dictionary numbers the distinct values of a column chunk.
 type dictionary struct {
@@ -10,13 +17,17 @@ type dictionary struct {
 	values []byte
 	count  int
 
-	numbers map[string]int32
+	// entries is keyed by a value's hash, which spares a copy of each value.
+	entries map[uint64]dictionaryEntry
 	indexes []int32
 }
 
+// dictionaryEntry is a value's number, and where it starts in values.
+type dictionaryEntry struct{ index, offset int32 }
+
 func (d *dictionary) reset() {
-	clear(d.numbers)
-	*d = dictionary{values: d.values[:0], numbers: d.numbers, indexes: d.indexes}
+	clear(d.entries)
+	*d = dictionary{values: d.values[:0], entries: d.entries, indexes: d.indexes}
 }
 
 // number puts the indexes of a page's values in d.indexes. If the page is better
@@ -26,8 +37,8 @@ func (d *dictionary) number(l *leaf, p *page) bool {
 		d.closed = true
 		return false
 	}
-	if d.numbers == nil {
-		d.numbers = map[string]int32{}
+	if d.entries == nil {
+		d.entries = map[uint64]dictionaryEntry{}
 	}
 	before, count := len(d.values), d.count
 	// The page is worth it while what it adds to the dictionary is under half its own size.
@@ -36,17 +47,19 @@ func (d *dictionary) number(l *leaf, p *page) bool {
 	for values := p.values; len(values) > 0; {
 		value := values[:l.size(values)]
 		values = values[len(value):]
-		index, known := d.numbers[string(value)]
-		if !known {
+		hash := maphash.Bytes(dictionarySeed, value)
+		entry, known := d.entries[hash]
+		// A PLAIN value gives its own length, so it is no prefix of another. Two with one hash each get a number.
+		if !known || !bytes.HasPrefix(d.values[entry.offset:], value) {
+			entry = dictionaryEntry{int32(d.count), int32(len(d.values))}
 			if d.values = append(d.values, value...); len(d.values) > room {
 				d.values, d.count, d.closed = d.values[:before], count, true
 				return false
 			}
-			index = int32(d.count)
-			d.numbers[string(value)] = index
+			d.entries[hash] = entry
 			d.count++
 		}
-		d.indexes = append(d.indexes, index)
+		d.indexes = append(d.indexes, entry.index)
 	}
 	return true
 }
