@@ -213,8 +213,8 @@ func (p *tablePlan) reasons() string {
 	add(int64(len(p.equality.Files)), "apply %d equality delete files")
 	add(p.indexRows, "index %d rows")
 	add(int64(len(p.lacking[tables.Adjacency])), "add %d kept fragments to the adjacency artifact")
-	if p.contents.ManifestsNeedMerging() {
-		reasons = append(reasons, "merge small manifests")
+	if work := p.contents.ManifestWork(); work != "" {
+		reasons = append(reasons, work)
 	}
 	return strings.Join(reasons, ", ")
 }

@@ -78,7 +78,7 @@ func (r *reach) addTable(ctx context.Context, entry graph.Entry) (struct{}, erro
 	t, err := tables.Open(ctx, r.graph, entry)
 	var unclear error
 	if err == nil {
-		err = t.Reach(ctx, func(location string) {
+		err = t.Reach(ctx, func(location string, _ int64) {
 			if key, inside := tables.KeyOf(r.graph, location); inside {
 				r.first(key)
 			} else if !r.partial && strings.Contains(location, "/"+r.graph.Lifetime+"/") {

@@ -59,7 +59,7 @@ func (o *Optimize) stage(ctx context.Context, cursor *Cursor, plan *tablePlan, r
 		result.Artifact.Outcome = contract.ArtifactRefreshed
 	}
 
-	if len(plan.bins)+len(s.staged.Folded)+len(s.staged.Sidecars) == 0 && !plan.contents.ManifestsNeedMerging() {
+	if len(plan.bins)+len(s.staged.Folded)+len(s.staged.Sidecars) == 0 && plan.contents.ManifestWork() == "" {
 		result.Outcome.Outcome = contract.TableUnchanged
 		return nil
 	}

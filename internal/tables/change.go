@@ -62,17 +62,19 @@ func (m manifest) kind() manifestKind {
 	return manifestKind{int(m.PartitionSpecID()), m.ManifestContent()}
 }
 
-// ManifestsNeedMerging reports whether there are more small manifests than this package's own writes leave.
-func (c *Contents) ManifestsNeedMerging() bool {
+// ManifestWork says why a replace would rewrite manifests even if it changed no file. It is empty if none would.
+func (c *Contents) ManifestWork() string {
 	small := map[manifestKind]int{}
 	for _, m := range c.manifests {
-		if len(m.files) < fullManifest/2 {
-			if small[m.kind()]++; small[m.kind()] > 8 {
-				return true
-			}
+		if len(m.files) >= fullManifest/2 {
+			continue
+		}
+		small[m.kind()]++
+		if small[m.kind()] > 8 {
+			return "merge small manifests"
 		}
 	}
-	return false
+	return ""
 }
 
 // snapshotWriter builds one snapshot.
@@ -93,7 +95,7 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 	if err != nil {
 		return nil, err
 	}
-	if len(change.Add)+len(change.Remove) > 0 || change.Operation == table.OpReplace && contents.ManifestsNeedMerging() {
+	if len(change.Add)+len(change.Remove) > 0 || change.Operation == table.OpReplace && contents.ManifestWork() != "" {
 		w := snapshotWriter{manifestfile.Snapshot{ID: 1 + rand.Int64N(math.MaxInt64), Sequence: t.Metadata.LastSequenceNumber() + 1}, t, stage}
 		if parent := t.Metadata.CurrentSnapshot(); parent != nil {
 			w.Parent = &parent.SnapshotID

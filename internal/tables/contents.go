@@ -200,23 +200,28 @@ func damaged(err error) error {
 }
 
 // Reach visits each location that this state of the table needs, in any of its
-// snapshots. It reads a manifest, or a list of them, only if unread returns true.
+// snapshots, with the size that the table records for it, or a negative one if it records none.
+// It reads a manifest, or a list of them, only if unread returns true.
 // That a location was visited does not mean that it was read: a client may name one file in two roles.
-func (t *Table) Reach(ctx context.Context, visit func(location string), unread func(roleAndLocation string) bool) error {
+func (t *Table) Reach(
+	ctx context.Context, visit func(location string, bytes int64), unread func(roleAndLocation string) bool,
+) error {
+	const unknownSize = -1
 	for _, name := range t.sidecarProperties(KeyIndex, Adjacency) {
-		visit(t.graph.Store.Location(t.props[name]))
+		visit(t.graph.Store.Location(t.props[name]), unknownSize)
 	}
 	for statistics := range t.Metadata.Statistics() {
-		visit(statistics.StatisticsPath)
+		visit(statistics.StatisticsPath, statistics.FileSizeInBytes)
 	}
 	for statistics := range t.Metadata.PartitionStatistics() {
-		visit(statistics.StatisticsPath)
+		visit(statistics.StatisticsPath, statistics.FileSizeInBytes)
 	}
 	for _, snapshot := range t.Metadata.Snapshots() {
 		if snapshot.ManifestList == "" {
 			return fault.Invalid("table %q has a snapshot without a manifest list, so the files that it needs are unknown", t.Key)
 		}
-		if visit(snapshot.ManifestList); !unread("list " + snapshot.ManifestList) {
+		visit(snapshot.ManifestList, unknownSize)
+		if !unread("list " + snapshot.ManifestList) {
 			continue
 		}
 		listed, err := t.manifestList(ctx, &snapshot)
@@ -224,7 +229,7 @@ func (t *Table) Reach(ctx context.Context, visit func(location string), unread f
 			return err
 		}
 		listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool {
-			visit(m.FilePath())
+			visit(m.FilePath(), m.Length())
 			return !unread("manifest " + m.FilePath())
 		})
 		for m, err := range pipeline.Ahead(ctx, listed, readers, t.manifest) {
@@ -232,7 +237,7 @@ func (t *Table) Reach(ctx context.Context, visit func(location string), unread f
 				return err
 			}
 			for _, file := range m.files {
-				visit(file.Path)
+				visit(file.Path, file.Bytes)
 			}
 		}
 	}

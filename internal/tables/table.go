@@ -141,7 +141,7 @@ func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
 		Fragments:   int64(len(contents.Fragments)),
 		DeleteFiles: int64(len(contents.Deletes)),
 		TargetBytes: t.TargetBytes(),
-		Irregular:   t.Rewritable(contents) != nil || contents.ManifestsNeedMerging(),
+		Irregular:   t.Rewritable(contents) != nil || contents.ManifestWork() != "",
 	}
 	smallest := map[Partition]int64{}
 	for _, fragment := range contents.Fragments {
