@@ -15,6 +15,8 @@ import (
 // maxBlockBytes bounds what one block inflates to, as the Avro library's own reader does.
 const maxBlockBytes = 64 << 20
 
+const magic = "Obj\x01"
+
 // An Avro container file is a header and then blocks, each of them an Avro record.
 var (
 	headerSchema = avro.MustParse(`{"type": "record", "name": "header", "fields": [
@@ -39,25 +41,39 @@ type block struct {
 	Sync  [16]byte `avro:"sync"`
 }
 
-// container is a deflated file of Iceberg format version 2, with a schema that is parsed already.
+// container is an Avro file whose header has been read.
 type container struct {
 	header
-	schema *avro.Schema
 	blocks []byte
 }
 
-// open reports whether file is such a container, of that schema.
-func open(file []byte, schema *avro.Schema) (c container, ok bool) {
-	blocks, err := headerSchema.Decode(file, &c.header)
-	c.schema, c.blocks = schema, blocks
-	return c, err == nil && string(c.Magic[:]) == "Obj\x01" && c.has("avro.schema", schema.String()) &&
-		c.has("avro.codec", deflate{}.Name()) && c.has("format-version", "2")
+// open reads a file's header, and verifies its checksum if it has one.
+func open(file []byte) (c container, err error) {
+	c.blocks, err = headerSchema.Decode(file, &c.header)
+	if err != nil {
+		return c, fmt.Errorf("read an Avro header: %w", err)
+	}
+	if string(c.Magic[:]) != magic || c.Meta["avro.schema"] == nil {
+		return c, errors.New("not an Avro file")
+	}
+	return c, verifyChecksum(c.header, file)
+}
+
+// suits reports whether records can read the file: it is deflated, of Iceberg format version 2 and of that schema.
+func (c container) suits(schema *avro.Schema) bool {
+	return c.has("avro.schema", schema.String()) && c.has("avro.codec", deflate{}.Name()) && c.has("format-version", "2")
+}
+
+// reader returns the file with its header as it now is.
+func (c container) reader() (io.Reader, error) {
+	head, err := headerSchema.Encode(&c.header)
+	return io.MultiReader(bytes.NewReader(head), bytes.NewReader(c.blocks)), err
 }
 
 func (c container) has(key, value string) bool { return string(c.Meta[key]) == value }
 
 // records decodes each record into a value from blank.
-func records[T any](c container, blank func() T) (all []T, err error) {
+func records[T any](c container, schema *avro.Schema, blank func() T) (all []T, err error) {
 	for rest := c.blocks; len(rest) > 0; {
 		var b block
 		if rest, err = blockSchema.Decode(rest, &b); err != nil {
@@ -66,22 +82,24 @@ func records[T any](c container, blank func() T) (all []T, err error) {
 		data, err := deflate{}.Decompress(b.Data)
 		for n := b.Count; n > 0 && err == nil; n-- {
 			all = append(all, blank())
-			data, err = c.schema.Decode(data, all[len(all)-1])
+			data, err = schema.Decode(data, all[len(all)-1])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("decode a block: %w", err)
 		}
-		if b.Sync != c.Sync || len(data) > 0 {
+		if b.Count < 0 || b.Sync != c.Sync || len(data) > 0 {
 			return nil, errors.New("a block does not end where it should")
 		}
 	}
 	return all, nil
 }
 
-// encode returns a container of the records.
+// encode returns a container of the records, with a checksum.
 func encode[T any](schema *avro.Schema, meta map[string][]byte, records []T) ([]byte, error) {
 	var file bytes.Buffer
 	meta["format-version"] = []byte("2")
+	meta[checksumTypeKey] = []byte(checksumType)
+	meta[checksumKey] = []byte(blankChecksum)
 	w, err := ocf.NewWriter(&file, schema, ocf.WithMetadata(meta), ocf.WithCodec(deflate{}))
 	if err != nil {
 		return nil, err
@@ -91,8 +109,12 @@ func encode[T any](schema *avro.Schema, meta map[string][]byte, records []T) ([]
 			return nil, err
 		}
 	}
-	err = w.Close()
-	return file.Bytes(), err
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	place, checksum := checksumOf(file.Bytes())
+	copy(place, checksum)
+	return file.Bytes(), nil
 }
 
 // schemaOf returns the schema of the file that write makes.

@@ -22,12 +22,35 @@ type Snapshot struct {
 	Parent *int64
 }
 
-// ReadList returns the manifests of a list.
+// ReadList returns the manifests of a list. Avro has no trailer, so a list without a checksum
+// that is cut at the end of a block reads as a shorter one. The caller must judge whether it is whole.
 func ReadList(file []byte) ([]iceberg.ManifestFile, error) {
-	if c, ok := open(file, listSchema()); ok {
-		return records(c, func() iceberg.ManifestFile { return iceberg.NewManifestFile(2, "", 0, 0, 0).Build() })
+	c, err := open(file)
+	if err != nil {
+		return nil, err
 	}
-	return iceberg.ReadManifestList(bytes.NewReader(file))
+	var listed []iceberg.ManifestFile
+	if c.suits(listSchema()) {
+		blank := func() iceberg.ManifestFile { return iceberg.NewManifestFile(2, "", 0, 0, 0).Build() }
+		listed, err = records(c, listSchema(), blank)
+	} else {
+		listed, err = iceberg.ReadManifestList(bytes.NewReader(file))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range listed {
+		if content := m.ManifestContent(); content != iceberg.ManifestContentData && content != iceberg.ManifestContentDeletes {
+			return nil, fmt.Errorf("a manifest is listed with content %d", content)
+		}
+	}
+	return listed, nil
+}
+
+// LiveFiles is how many files a list says that a manifest holds. A version 1 list need not say.
+func LiveFiles(listed iceberg.ManifestFile) (count int64, known bool) {
+	added, existing := int64(listed.AddedDataFiles()), int64(listed.ExistingDataFiles())
+	return added + existing, added >= 0 && existing >= 0
 }
 
 // EncodeList returns the list of a snapshot's manifests.

@@ -22,6 +22,7 @@ var (
 
 func drawManifest(t *rapid.T) manifestfile.Manifest {
 	m := manifestfile.Manifest{Location: "m.avro", Snapshot: snapshot, Schema: schema, Spec: rapid.SampledFrom([]*iceberg.PartitionSpec{&plain, &partitioned}).Draw(t, "spec")}
+	m.Partitioning = m.Spec.PartitionType(schema).FieldList
 	content := iceberg.ManifestEntryContent(rapid.IntRange(0, 2).Draw(t, "content"))
 	// The larger count fills several blocks.
 	for i := range rapid.SampledFrom([]int{1, 2, 7, 400}).Draw(t, "entries") {
@@ -133,9 +134,9 @@ func TestWeReadWhatIcebergGoWrites(t *testing.T) {
 		listed, err := manifestfile.ReadList(list)
 		require.NoError(t, err)
 		require.Equal(t, describeListed(want), describeListed(listed[0]))
-		live, err := manifestfile.Read(listed[0], manifest)
+		decoded, err := manifestfile.Read(listed[0], manifest)
 		require.NoError(t, err)
-		require.Equal(t, describe(m.Entries, false), describe(live, true))
+		require.Equal(t, describe(m.Entries, false), describe(decoded.Entries, false))
 	})
 }
 

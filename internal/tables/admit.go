@@ -52,6 +52,7 @@ func Admit(ctx context.Context, g *graph.Graph, key string, base *Table, metadat
 		return nil, err
 	}
 	if base != nil {
+		a.table.pinned = base.pinned
 		for _, location := range statisticsOf(base.Metadata) {
 			a.known[location] = true
 		}
@@ -80,6 +81,7 @@ func (a *Admitted) Stage(ctx context.Context) (*Table, graph.Update, error) {
 	if err != nil {
 		return nil, graph.Update{}, err
 	}
+	t.pinned = a.table.pinned
 	update, err := t.Update(ctx, slices.Concat(a.files, stage.Keys()))
 	return t, update, err
 }

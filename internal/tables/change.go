@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -23,6 +24,8 @@ import (
 const (
 	smallManifest = 32
 	fullManifest  = 4096
+	// maxSmallManifests is how many manifests of one kind, each under half full, that leaves at most.
+	maxSmallManifests = 8
 )
 
 // Change is the difference between a table's current snapshot and its next.
@@ -62,30 +65,20 @@ func (m manifest) kind() manifestKind {
 	return manifestKind{int(m.PartitionSpecID()), m.ManifestContent()}
 }
 
-// ManifestWork says why a replace would rewrite manifests even if it changed no file. It is empty if none would.
-func (c *Contents) ManifestWork() string {
-	small := map[manifestKind]int{}
-	for _, m := range c.manifests {
-		if len(m.files) >= fullManifest/2 {
-			continue
-		}
-		small[m.kind()]++
-		if small[m.kind()] > 8 {
-			return "merge small manifests"
-		}
-	}
-	return ""
-}
-
 // snapshotWriter builds one snapshot.
 type snapshotWriter struct {
 	manifestfile.Snapshot
 	table *Table
 	stage *Stage
+	// encoded holds the new manifests by location, until they have been read back.
+	encoded map[string]encodedManifest
 }
 
+// encodeManifest is a variable so that tests can make it go wrong.
+var encodeManifest = manifestfile.Manifest.Encode
+
 // Apply stages the table's next state. A change that adds and removes no file
-// makes a snapshot only if it is a replace and there are manifests to merge.
+// makes a snapshot only if it is a replace and there is ManifestWork.
 func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table, error) {
 	contents, err := t.Contents(ctx)
 	if err != nil {
@@ -96,19 +89,10 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 		return nil, err
 	}
 	if len(change.Add)+len(change.Remove) > 0 || change.Operation == table.OpReplace && contents.ManifestWork() != "" {
-		w := snapshotWriter{manifestfile.Snapshot{ID: 1 + rand.Int64N(math.MaxInt64), Sequence: t.Metadata.LastSequenceNumber() + 1}, t, stage}
-		if parent := t.Metadata.CurrentSnapshot(); parent != nil {
-			w.Parent = &parent.SnapshotID
-		}
-		manifests, err := w.manifests(ctx, contents, change)
+		contents, err = t.addSnapshot(ctx, stage, builder, contents, change)
 		if err != nil {
 			return nil, err
 		}
-		next := newContents(w.Sequence, manifests)
-		if err := w.commit(ctx, builder, next, summarize(change, contents, next)); err != nil {
-			return nil, err
-		}
-		contents = next
 	}
 	if err := t.recordSidecars(builder, contents, change.Sidecars); err != nil {
 		return nil, err
@@ -116,8 +100,25 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 	return t.successor(ctx, stage, builder, contents)
 }
 
+// addSnapshot stages the snapshot that a change makes of contents, and returns its own.
+func (t *Table) addSnapshot(
+	ctx context.Context, stage *Stage, builder *table.MetadataBuilder, contents *Contents, change Change,
+) (*Contents, error) {
+	w := &snapshotWriter{table: t, stage: stage, encoded: map[string]encodedManifest{}}
+	w.ID, w.Sequence = 1+rand.Int64N(math.MaxInt64), t.Metadata.LastSequenceNumber()+1
+	if parent := t.Metadata.CurrentSnapshot(); parent != nil {
+		w.Parent = &parent.SnapshotID
+	}
+	manifests, err := w.manifests(ctx, contents, change)
+	if err != nil {
+		return nil, err
+	}
+	next := newContents(w.Sequence, manifests)
+	return next, w.commit(ctx, builder, next, summarize(change, contents, next))
+}
+
 // manifests returns the next snapshot's manifests, newest first.
-func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, change Change) ([]manifest, error) {
+func (w *snapshotWriter) manifests(ctx context.Context, contents *Contents, change Change) ([]manifest, error) {
 	var kinds []manifestKind
 	pending := map[manifestKind][]*File{}
 	queue := func(kind manifestKind, files ...*File) {
@@ -137,6 +138,7 @@ func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, chang
 		switch {
 		case size == 0:
 		case slices.ContainsFunc(m.files, func(f *File) bool { return change.Remove[f.Path] }),
+			m.mustRewrite(change.Operation),
 			change.Operation == table.OpReplace && size < fullManifest/2,
 			growing > 0 && size <= max(growing, smallManifest) && size+growing <= fullManifest:
 			queue(m.kind(), m.files...)
@@ -152,25 +154,52 @@ func (w snapshotWriter) manifests(ctx context.Context, contents *Contents, chang
 		if w.table.Type != nil {
 			pending[kind] = slices.DeleteFunc(pending[kind], func(f *File) bool { return change.Remove[f.Path] })
 		}
-		for files := range slices.Chunk(pending[kind], fullManifest) {
-			m, err := w.manifest(ctx, kind, files, change.Remove)
-			if err != nil {
-				return nil, err
-			}
-			written = append(written, m)
+		manifests, err := w.manifestsOf(ctx, kind, pending[kind], change.Remove)
+		if err != nil {
+			return nil, err
 		}
+		written = append(written, manifests...)
 	}
 	return append(written, kept...), nil
 }
 
-func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files []*File, remove map[string]bool) (_ manifest, err error) {
+// manifestsOf writes as few manifests as can hold files of one kind.
+func (w *snapshotWriter) manifestsOf(
+	ctx context.Context, kind manifestKind, files []*File, remove map[string]bool,
+) (written []manifest, err error) {
 	t := w.table
-	spec := t.Metadata.PartitionSpecByID(kind.spec)
-	if spec == nil {
-		return manifest{}, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, kind.spec))
+	spec, err := t.spec(kind.spec)
+	if err != nil {
+		return nil, err
 	}
-	key := newKey(t.uuid, "metadata", ".manifest.avro")
-	m := manifestfile.Manifest{Location: t.graph.Store.Location(key), Snapshot: w.Snapshot, Spec: spec, Schema: t.schemaOf(spec), Content: kind.content}
+	blank := manifestfile.Manifest{
+		Snapshot: w.Snapshot, Content: kind.content,
+		Spec: spec, Schema: t.schemaOf(spec), Partitioning: t.partitioning(spec, t.schema),
+	}
+	groups := map[string][]*File{}
+	for _, file := range files {
+		group := blank.Partitioning.Group(file.Data)
+		groups[group] = append(groups[group], file)
+	}
+	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		for chunk := range slices.Chunk(groups[group], fullManifest) {
+			m, err := w.manifest(ctx, blank, chunk, remove)
+			if err != nil {
+				return nil, err
+			}
+			m.group = group
+			written = append(written, m)
+		}
+	}
+	return written, nil
+}
+
+// manifest fills m with the entries of files, and stages it.
+func (w *snapshotWriter) manifest(
+	ctx context.Context, m manifestfile.Manifest, files []*File, remove map[string]bool,
+) (_ manifest, err error) {
+	key := newKey(w.table.uuid, "metadata", ".manifest.avro")
+	m.Location = w.table.graph.Store.Location(key)
 	var live []*File
 	for _, file := range files {
 		entry := manifestfile.Entry{SnapshotID: file.snapshotID, Sequence: file.Sequence, FileSequence: file.fileSequence, Data: file.Data}
@@ -183,17 +212,18 @@ func (w snapshotWriter) manifest(ctx context.Context, kind manifestKind, files [
 			entry.Status, live = iceberg.EntryStatusEXISTING, append(live, file)
 		}
 		if format := file.Data.FileFormat(); format != iceberg.ParquetFile && strings.EqualFold(string(format), string(iceberg.ParquetFile)) && file.Rows > 0 {
-			if entry.Data, err = relabel(file.Data, spec, file.Data.Partition()); err != nil {
+			if entry.Data, err = relabel(file.Data, m.Spec, file.Data.Partition()); err != nil {
 				return manifest{}, err
 			}
 		}
 		m.Entries = append(m.Entries, entry)
 	}
-	encoded, listed, err := m.Encode()
+	encoded, listed, err := encodeManifest(m)
 	if err != nil {
 		return manifest{}, err
 	}
-	return manifest{listed, live}, w.stage.write(ctx, key, encoded)
+	w.encoded[m.Location] = encodedManifest{m, encoded}
+	return manifest{ManifestFile: listed, files: live}, w.stage.write(ctx, key, encoded)
 }
 
 // schemaOf returns the newest schema that has every source column of spec.
@@ -224,7 +254,7 @@ func (t *Table) schemaWith(ids ...int) *iceberg.Schema {
 }
 
 // commit writes the manifest list and makes the snapshot the head of the table's main branch.
-func (w snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuilder, contents *Contents, summary *table.Summary) error {
+func (w *snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuilder, contents *Contents, summary *table.Summary) error {
 	t := w.table
 	key := newKey(t.uuid, "metadata", ".list.avro")
 	snapshot := &table.Snapshot{
@@ -239,6 +269,9 @@ func (w snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuild
 	}
 	encoded, err := manifestfile.EncodeList(w.Snapshot, listed)
 	if err != nil {
+		return err
+	}
+	if err := w.readBack(encoded, contents.manifests); err != nil {
 		return err
 	}
 	if err := w.stage.write(ctx, key, encoded); err != nil {

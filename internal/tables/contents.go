@@ -66,21 +66,30 @@ func (f *File) footprint() int {
 func (t *Table) newFile(data iceberg.DataFile, spec int, snapshotID, sequence, fileSequence int64) *File {
 	file := &File{
 		Path: data.FilePath(), Rows: data.Count(), Bytes: data.FileSizeBytes(), Sequence: sequence,
-		Partition: Partition{Spec: spec}, Data: data, snapshotID: snapshotID, fileSequence: fileSequence,
+		Partition: Partition{spec, partitionKey(data.Partition())}, Data: data,
+		snapshotID: snapshotID, fileSequence: fileSequence,
 	}
 	_, file.Displaced = t.relocated(file.Path)
-	values := data.Partition()
-	for _, id := range slices.Sorted(maps.Keys(values)) {
-		if values[id] != nil {
-			file.Partition.Values += string(appendKey(appendKey(nil, id), values[id]))
-		}
-	}
 	column := idField
 	if file.Positional() {
 		column = pathField
 	}
 	file.first, file.last = string(data.LowerBoundValues()[column]), string(data.UpperBoundValues()[column])
 	return file
+}
+
+// partitionKey is equal for equal partition values, whatever widening their types have had.
+func partitionKey(values map[int]any) string {
+	if len(values) == 0 {
+		return ""
+	}
+	var key []byte
+	for _, id := range slices.Sorted(maps.Keys(values)) {
+		if values[id] != nil {
+			key = appendKey(appendKey(key, id), values[id])
+		}
+	}
+	return string(key)
 }
 
 // Contents is the live files of a snapshot, oldest first.
@@ -90,11 +99,23 @@ type Contents struct {
 	Deletes   []*File
 
 	manifests []manifest
+	// summary is nil if the snapshot has none, or was written by this process.
+	summary *table.Summary
 }
 
 type manifest struct {
 	iceberg.ManifestFile
 	files []*File
+	// flaw is from flawOf, and group is the manifestfile.Partitioning.Group of the first file.
+	flaw, group string
+}
+
+// manifestFiles is what a manifest holds, as the cache keeps it.
+type manifestFiles struct {
+	live []*File
+	// partitions holds the values of each partition that has a live file.
+	partitions []map[int]any
+	unportable bool
 }
 
 // Files returns the fragments and the delete files.
@@ -131,20 +152,42 @@ func (t *Table) Contents(ctx context.Context) (*Contents, error) {
 	if snapshot == nil {
 		return &Contents{}, nil
 	}
+	var err error
+	t.contents, err = t.readContents(ctx, snapshot, t.manifest)
+	return t.contents, err
+}
+
+func (t *Table) readContents(
+	ctx context.Context, snapshot *table.Snapshot, read func(context.Context, iceberg.ManifestFile) (manifest, error),
+) (*Contents, error) {
 	listed, err := t.manifestList(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
-	manifests, err := pipeline.Map(ctx, listed, readers, t.manifest)
+	manifests, err := pipeline.Map(ctx, listed, readers, read)
 	if err != nil {
 		return nil, err
 	}
-	t.contents = newContents(snapshot.SequenceNumber, manifests)
-	return t.contents, nil
+	contents := newContents(snapshot.SequenceNumber, manifests)
+	contents.summary = snapshot.Summary
+	if err := t.pinned.check(snapshot, contents); err != nil {
+		t.describe(&err, "a manifest")
+		return nil, err
+	}
+	return contents, nil
 }
 
+// manifestList returns a snapshot's manifests, if its list is whole.
 func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
 	defer t.describe(&err, "the manifest list")
+	listed, err = t.decodeList(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return listed, t.checkWhole(ctx, snapshot, listed)
+}
+
+func (t *Table) decodeList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
 	defer guard(&err)
 	data, err := t.readFile(ctx, snapshot.ManifestList)
 	if err != nil {
@@ -155,29 +198,72 @@ func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (lis
 }
 
 func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (manifest, error) {
-	files, err := cache.Load(t.graph.Cache, t.manifestCacheKey(listed), func() (files []*File, size int, err error) {
-		defer t.describe(&err, "a manifest")
-		defer guard(&err)
-		data, err := t.readFile(ctx, listed.FilePath())
-		if err != nil {
-			return nil, 0, err
-		}
-		entries, err := manifestfile.Read(listed, data)
-		if err != nil {
-			return nil, 0, damaged(err)
-		}
-		for _, entry := range entries {
-			file := t.newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence)
-			files, size = append(files, file), size+file.footprint()
-		}
-		return files, size, nil
+	held, err := cache.Load(t.graph.Cache, t.manifestCacheKey(listed), func() (*manifestFiles, int, error) {
+		return t.readManifest(ctx, listed)
 	})
-	return manifest{listed, files}, err
+	if err != nil {
+		return manifest{}, err
+	}
+	return t.judged(listed, held), nil
 }
 
-// manifestCacheKey holds what a manifest's entries inherit from its list.
-func (t *Table) manifestCacheKey(listed iceberg.ManifestFile) string {
-	return cacheKey(t.graph, fmt.Sprint("manifest ", listed.SequenceNum(), listed.SnapshotID(), listed.PartitionSpecID()), listed.FilePath())
+func (t *Table) uncachedManifest(ctx context.Context, listed iceberg.ManifestFile) (manifest, error) {
+	held, _, err := t.readManifest(ctx, listed)
+	if err != nil {
+		return manifest{}, err
+	}
+	return t.judged(listed, held), nil
+}
+
+// readManifest also returns about how much memory the result takes.
+func (t *Table) readManifest(ctx context.Context, listed iceberg.ManifestFile) (_ *manifestFiles, size int, err error) {
+	defer t.describe(&err, "a manifest")
+	defer guard(&err)
+	data, err := t.readFile(ctx, listed.FilePath())
+	if err != nil {
+		return nil, 0, err
+	}
+	decoded, err := manifestfile.Read(listed, data)
+	if err != nil {
+		return nil, 0, damaged(err)
+	}
+	held, seen := &manifestFiles{unportable: decoded.Unportable}, map[Partition]bool{}
+	for _, entry := range decoded.Entries {
+		if entry.Status == iceberg.EntryStatusDELETED {
+			continue
+		}
+		file := t.newFile(entry.Data, int(listed.PartitionSpecID()), entry.SnapshotID, entry.Sequence, entry.FileSequence)
+		held.live = append(held.live, file)
+		size += file.footprint()
+		if !seen[file.Partition] {
+			seen[file.Partition] = true
+			held.partitions = append(held.partitions, entry.Data.Partition())
+		}
+	}
+	if spec := t.Metadata.PartitionSpecByID(int(listed.PartitionSpecID())); spec != nil && len(held.live) > 0 {
+		err = t.checkPartitionFields(spec, held.partitions[0])
+	}
+	return held, size, err
+}
+
+// judged joins a manifest's files with what one list says of them.
+func (t *Table) judged(listed iceberg.ManifestFile, held *manifestFiles) manifest {
+	var partitioning manifestfile.Partitioning
+	if spec := t.Metadata.PartitionSpecByID(int(listed.PartitionSpecID())); spec != nil {
+		partitioning = t.partitioning(spec, t.schema)
+	}
+	m := manifest{ManifestFile: listed, files: held.live, flaw: flawOf(listed, held, partitioning)}
+	if len(m.files) > 0 {
+		m.group = partitioning.Group(m.files[0].Data)
+	}
+	return m
+}
+
+// manifestCacheKey holds what a manifest's entries inherit from its list, and what they were checked against.
+func (t *Table) manifestCacheKey(m iceberg.ManifestFile) string {
+	form := fmt.Sprint("manifest ", m.SequenceNum(), m.SnapshotID(), m.PartitionSpecID(), int(m.ManifestContent()),
+		m.Length(), m.AddedDataFiles(), m.ExistingDataFiles(), m.AddedRows(), m.ExistingRows(), m.DeletedRows())
+	return cacheKey(t.graph, form, m.FilePath())
 }
 
 // cacheKey holds the graph's lifetime, so that no graph is served what only another may read.

@@ -2,35 +2,46 @@ package tables
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/codec"
 )
 
 // Packed is a staged file's manifest entry in a form that can be stored.
 type Packed struct {
-	Spec   int    `json:"spec"`
+	Spec int `json:"spec"`
+	// Schema gives the types of the entry's partition values.
 	Schema int    `json:"schema"`
 	Entry  []byte `json:"entry"`
 }
 
 // Pack prepares a staged file for another process to Unpack.
 func (t *Table) Pack(file iceberg.DataFile) (Packed, error) {
-	spec := t.Metadata.PartitionSpecByID(int(file.SpecID()))
-	schema := t.schemaOf(spec)
-	entry, err := codec.EncodeDataFile(file, *spec, schema, 2)
+	spec, err := t.spec(int(file.SpecID()))
+	if err != nil {
+		return Packed{}, err
+	}
+	partitioning := t.partitioning(spec, t.schema)
+	entry, err := partitioning.EncodeFile(file)
 	if err != nil {
 		return Packed{}, fmt.Errorf("encode a staged file: %w", err)
 	}
+	// A worker of an earlier release takes every type from the one schema, so name one that has them all.
+	schema := t.schemaOf(spec)
+	if !slices.EqualFunc(partitioning, t.partitioning(spec, schema), sameType) {
+		schema = t.schema
+	}
 	return Packed{spec.ID(), schema.ID, entry}, nil
 }
+
+func sameType(a, b iceberg.NestedField) bool { return a.Type.Equals(b.Type) }
 
 // Unpack reverses Pack, on the same or a later state of the table.
 func (t *Table) Unpack(packed Packed) (iceberg.DataFile, error) {
 	spec := t.Metadata.PartitionSpecByID(packed.Spec)
 	for _, schema := range t.Metadata.Schemas() {
 		if spec != nil && schema.ID == packed.Schema {
-			file, err := codec.DecodeDataFile(packed.Entry, *spec, schema, 2)
+			file, err := t.partitioning(spec, schema).DecodeFile(packed.Entry, packed.Spec)
 			return file, damaged(err)
 		}
 	}

@@ -32,6 +32,7 @@ type Table struct {
 	schema  *iceberg.Schema
 	props   iceberg.Properties
 	mapping func() iceberg.NameMapping
+	pinned  pinned
 
 	mu       sync.Mutex
 	contents *Contents
@@ -57,6 +58,7 @@ func Open(ctx context.Context, g *graph.Graph, entry graph.Entry) (_ *Table, err
 		return nil, err
 	}
 	t := newTable(g, entry.Key, entry.Metadata, metadata)
+	t.pinned = pinnedBy(entry, metadata)
 	if entry.Declared != "" {
 		t.Type, err = typeFormat.Decode([]byte(t.props[typeProperty]))
 	}
@@ -114,7 +116,7 @@ func (t *Table) successor(ctx context.Context, stage *Stage, builder *table.Meta
 	if err != nil {
 		return nil, err
 	}
-	next.Type, next.contents = t.Type, contents
+	next.Type, next.contents, next.pinned = t.Type, contents, t.pinned
 	return next, nil
 }
 

@@ -1,0 +1,54 @@
+package manifestfile
+
+import (
+	"fmt"
+
+	"github.com/apache/iceberg-go"
+)
+
+// EncodeFile returns the one Avro record that would add a file to a manifest.
+func (p Partitioning) EncodeFile(file iceberg.DataFile) ([]byte, error) {
+	values, err := p.valuesOf(file)
+	if err != nil {
+		return nil, err
+	}
+	form, err := p.form()
+	if err != nil {
+		return nil, err
+	}
+	return form.schema.Encode(&storedEntry[any]{Status: iceberg.EntryStatusADDED, Data: form.file(file, values)})
+}
+
+// DecodeFile reverses EncodeFile, for a file of that partition spec.
+func (p Partitioning) DecodeFile(record []byte, specID int) (iceberg.DataFile, error) {
+	form, err := p.form()
+	if err != nil {
+		return nil, err
+	}
+	var stored storedEntry[storedFile]
+	if _, err := form.schema.Decode(record, &stored); err != nil {
+		return nil, fmt.Errorf("decode a manifest entry: %w", err)
+	}
+	content := iceberg.ManifestContentDeletes
+	if stored.Data.Content == iceberg.EntryContentData {
+		content = iceberg.ManifestContentData
+	}
+	// The record is read as a manifest of its own, so that its values have the Go types of any other file's.
+	data, err := deflate{}.Compress(record)
+	if err != nil {
+		return nil, err
+	}
+	c := container{header: header{Magic: [4]byte([]byte(magic)), Meta: map[string][]byte{
+		"avro.schema": []byte(form.schema.String()), "avro.codec": []byte(deflate{}.Name()),
+		"format-version": []byte("2"), "content": []byte(content.String()),
+	}}}
+	c.blocks, err = blockSchema.Encode(&block{Count: 1, Data: data})
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := decode(iceberg.NewManifestFile(2, "", 0, int32(specID), 0).Content(content).SequenceNum(0, 0).Build(), c)
+	if err != nil {
+		return nil, fmt.Errorf("decode a manifest entry: %w", err)
+	}
+	return decoded.Entries[0].Data, nil
+}
