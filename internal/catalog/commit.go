@@ -208,7 +208,7 @@ func (c Catalog) apply(base *tables.Table, change Change) (metadata table.Metada
 	}
 	err = attempt(func() (err error) {
 		if metadata, err = builder.Build(); err == nil && base == nil && metadata.Location() == "" {
-			metadata, err = table.UpdateTableMetadata(metadata, []table.Update{table.NewSetLocationUpdate(c.defaultLocation(metadata.TableUUID()))}, "")
+			metadata, err = table.UpdateTableMetadata(metadata, []table.Update{table.NewSetLocationUpdate(c.ownDirectory(metadata.TableUUID()))}, "")
 		}
 		return err
 	}, "the updates leave table %q without a schema, partition spec, sort order and snapshots that fit each other", key)

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -37,10 +36,6 @@ type Registration struct {
 	Overwrite        bool   `json:"overwrite"`
 }
 
-func (c Catalog) defaultLocation(id uuid.UUID) string {
-	return c.Graph.Store.Location(tables.Directory(id.String()))
-}
-
 // Create makes an empty table in a namespace.
 func (c Catalog) Create(ctx context.Context, n Namespace, request Creation) (Loaded, error) {
 	id := Identifier{n, request.Name}
@@ -57,10 +52,14 @@ func (c Catalog) Create(ctx context.Context, n Namespace, request Creation) (Loa
 	if request.Order != nil {
 		order = request.Order.SortOrder
 	}
+	location, err := c.place(ctx, tableUUID, request.Location)
+	if err != nil {
+		return Loaded{}, err
+	}
+	properties := newProperties(request.Properties)
 	var metadata table.Metadata
-	err := attempt(func() (err error) {
-		location := cmp.Or(strings.TrimRight(request.Location, "/"), c.defaultLocation(tableUUID))
-		metadata, err = table.NewMetadataWithUUID(request.Schema, spec, order, location, request.Properties, tableUUID)
+	err = attempt(func() (err error) {
+		metadata, err = table.NewMetadataWithUUID(request.Schema, spec, order, location, properties, tableUUID)
 		return err
 	}, "the schema, partition spec, sort order and properties do not make a valid table of format version 1, 2 or 3")
 	if err != nil {
@@ -158,20 +157,33 @@ func parseMetadata(data []byte) (metadata table.Metadata, err error) {
 	return metadata, err
 }
 
-// checkUnclaimed refuses a UUID that a client chose if another table has it, and
-// with it a directory. A table keeps its metadata there, so only a directory that
-// holds some costs a look through the catalog.
-func (c Catalog) checkUnclaimed(ctx context.Context, head *graph.Commit, id Identifier, tableUUID string) error {
+// holder returns the key of the table that has a UUID, and with it a directory, or "" if none has.
+// A table keeps its metadata there, so only a directory that holds some costs a look through the catalog.
+func (c Catalog) holder(ctx context.Context, head *graph.Commit, tableUUID string) (string, error) {
 	if used, err := tables.HasMetadata(ctx, c.Graph, tableUUID); err != nil || !used {
-		return err
+		return "", err
 	}
 	entries, err := c.Graph.Entries(ctx, head)
 	for _, entry := range entries {
-		if entry.UUID == tableUUID && entry.Key != id.Key() {
-			return sharedUUID(entry.Key, id.Key())
+		if entry.UUID == tableUUID {
+			return entry.Key, nil
 		}
 	}
+	return "", err
+}
+
+// checkUnclaimed refuses a UUID that a client chose if another table has it.
+func (c Catalog) checkUnclaimed(ctx context.Context, head *graph.Commit, id Identifier, tableUUID string) error {
+	holder, err := c.holder(ctx, head, tableUUID)
+	if holder != "" && holder != id.Key() {
+		return sharedUUID(holder, id.Key())
+	}
 	return err
+}
+
+func sharedDirectory(holder string) error {
+	return fault.Invalid("the table's location is the directory of table %q, and two tables may not share one; "+
+		"leave the location out", holder)
 }
 
 func sharedUUID(holder, claimant string) error {

@@ -76,13 +76,13 @@ func (c Catalog) stageNamespace(ctx context.Context, n Namespace, properties map
 	return update, nil
 }
 
-// Properties returns a namespace's properties.
+// Properties returns a namespace's properties, which always include a location.
 func (c Catalog) Properties(ctx context.Context, n Namespace) (properties map[string]string, err error) {
 	err = c.view(ctx, func(head *graph.Commit) (err error) {
 		properties, err = c.properties(ctx, head, n)
 		return err
 	})
-	return properties, err
+	return c.withLocation(properties), err
 }
 
 // Namespaces lists the namespaces directly in parent, and returns the next page's token if there is one.
@@ -157,7 +157,7 @@ func (c Catalog) CreateNamespace(ctx context.Context, n Namespace, properties ma
 		if len(updates) == 0 {
 			return nil, taken
 		}
-		updates[0], err = c.stageNamespace(ctx, n, properties)
+		updates[0], err = c.stageNamespace(ctx, n, c.withoutLocation(properties))
 		return updates, err
 	})
 }
@@ -180,6 +180,7 @@ func (c Catalog) UpdateProperties(ctx context.Context, n Namespace, set map[stri
 		}
 		after := maps.Clone(before)
 		maps.Copy(after, set)
+		after = c.withoutLocation(after)
 		changes = PropertyChanges{Updated: append([]string{}, slices.Sorted(maps.Keys(set))...), Removed: []string{}, Missing: []string{}}
 		for _, name := range remove {
 			if _, had := before[name]; had {

@@ -128,7 +128,8 @@ def tour(catalog: Catalog, outside: str) -> object:
     assert catalog.list_namespaces("tour") == [deep]
     summary = catalog.update_namespace_properties(deep, {"old", "none"}, {"new": "2"})
     assert (summary.removed, summary.missing) == (["old"], ["none"])
-    assert catalog.load_namespace_properties(deep) == {"owner": "me", "new": "2"}
+    properties = catalog.load_namespace_properties(deep)
+    assert properties.pop("location") and properties == {"owner": "me", "new": "2"}
     refused(NoSuchNamespaceError, lambda: catalog.create_table("no.t", SCHEMA))
 
     order = SortOrder(SortField(1, IdentityTransform()))
