@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +31,8 @@ const (
 type icebergCall struct {
 	*call
 	catalog catalog.Catalog
+	// named is the namespace and the table in the path.
+	named catalog.Identifier
 }
 
 // icebergRoute is one route under a warehouse's prefix, spelt as the specification spells it.
@@ -79,7 +80,13 @@ func (s *server) serveIceberg(router *gin.Engine) {
 			if err := c.require(route.action); err != nil {
 				return err
 			}
-			return route.handle(icebergCall{c, catalog.Catalog{Graph: c.graph, Actor: c.actor}})
+			request := icebergCall{call: c, catalog: catalog.Catalog{Graph: c.graph, Actor: c.actor}}
+			named, err := request.resolve()
+			if err != nil {
+				return err
+			}
+			request.named = named
+			return route.handle(request)
 		}))
 	}
 }
@@ -122,25 +129,6 @@ func (s *server) icebergConfig(c *call) error {
 		config.Endpoints = append(config.Endpoints, route.method+" /v1/{prefix}"+route.path)
 	}
 	return c.result(config, nil)
-}
-
-// segment is a path parameter. gin's own would turn a plus sign into a space in some paths.
-func (c icebergCall) segment(name string) string {
-	raw := c.gin.Request.URL.RawPath
-	if raw == "" {
-		return c.gin.Param(name)
-	}
-	i := slices.Index(strings.Split(c.gin.FullPath(), "/"), ":"+name)
-	value, _ := url.PathUnescape(strings.Split(raw, "/")[i]) // the server has refused any bad escape
-	return value
-}
-
-func (c icebergCall) namespace() catalog.Namespace {
-	return strings.Split(c.segment("namespace"), levelSeparator)
-}
-
-func (c icebergCall) table() catalog.Identifier {
-	return catalog.Identifier{Namespace: c.namespace(), Name: c.segment("table")}
 }
 
 // page reads the paging parameters. A client that sends neither gets everything.

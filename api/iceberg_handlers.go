@@ -52,17 +52,17 @@ func (c icebergCall) createNamespace() error {
 }
 
 func (c icebergCall) loadNamespace() error {
-	properties, err := c.catalog.Properties(c.ctx, c.namespace())
-	return c.reply(icebergNamespace{c.namespace(), properties}, err)
+	properties, err := c.catalog.Properties(c.ctx, c.named.Namespace)
+	return c.reply(icebergNamespace{c.named.Namespace, properties}, err)
 }
 
 func (c icebergCall) namespaceExists() error {
-	_, err := c.catalog.Properties(c.ctx, c.namespace())
+	_, err := c.catalog.Properties(c.ctx, c.named.Namespace)
 	return c.done(err)
 }
 
 func (c icebergCall) dropNamespace() error {
-	return c.done(c.catalog.DropNamespace(c.ctx, c.namespace()))
+	return c.done(c.catalog.DropNamespace(c.ctx, c.named.Namespace))
 }
 
 func (c icebergCall) updateProperties() error {
@@ -73,7 +73,7 @@ func (c icebergCall) updateProperties() error {
 	if err := c.request(&body); err != nil {
 		return err
 	}
-	return c.reply(c.catalog.UpdateProperties(c.ctx, c.namespace(), body.Updates, body.Removals))
+	return c.reply(c.catalog.UpdateProperties(c.ctx, c.named.Namespace, body.Updates, body.Removals))
 }
 
 func (c icebergCall) listTables() error {
@@ -81,7 +81,7 @@ func (c icebergCall) listTables() error {
 	if err != nil {
 		return err
 	}
-	identifiers, next, err := c.catalog.Tables(c.ctx, c.namespace(), page)
+	identifiers, next, err := c.catalog.Tables(c.ctx, c.named.Namespace, page)
 	return c.reply(struct {
 		Identifiers []catalog.Identifier `json:"identifiers"`
 		nextPage
@@ -93,7 +93,7 @@ func (c icebergCall) createTable() error {
 	if err := c.request(&body); err != nil {
 		return err
 	}
-	return c.reply(c.catalog.Create(c.ctx, c.namespace(), body))
+	return c.reply(c.catalog.Create(c.ctx, c.named.Namespace, body))
 }
 
 func (c icebergCall) registerTable() error {
@@ -101,12 +101,12 @@ func (c icebergCall) registerTable() error {
 	if err := c.request(&body); err != nil {
 		return err
 	}
-	return c.reply(c.catalog.Register(c.ctx, c.namespace(), body))
+	return c.reply(c.catalog.Register(c.ctx, c.named.Namespace, body))
 }
 
-func (c icebergCall) loadTable() error { return c.reply(c.catalog.Load(c.ctx, c.table())) }
+func (c icebergCall) loadTable() error { return c.reply(c.catalog.Load(c.ctx, c.named)) }
 
-func (c icebergCall) tableExists() error { return c.done(c.catalog.Exists(c.ctx, c.table())) }
+func (c icebergCall) tableExists() error { return c.done(c.catalog.Exists(c.ctx, c.named)) }
 
 func (c icebergCall) commitTable() error {
 	var body catalog.Change
@@ -114,15 +114,15 @@ func (c icebergCall) commitTable() error {
 		return err
 	}
 	// Only the name is compared: some clients start the body's namespace with their own name for the catalog.
-	if name := body.Identifier.Name; name != "" && name != c.table().Name {
+	if name := body.Identifier.Name; name != "" && name != c.named.Name {
 		return fault.Invalid("the body names another table than the path")
 	}
-	body.Identifier = c.table()
+	body.Identifier = c.named
 	return c.reply(c.catalog.Commit(c.ctx, body))
 }
 
 // dropTable does the same with purgeRequested as without: retained commits still need the files.
-func (c icebergCall) dropTable() error { return c.done(c.catalog.Drop(c.ctx, c.table())) }
+func (c icebergCall) dropTable() error { return c.done(c.catalog.Drop(c.ctx, c.named)) }
 
 func (c icebergCall) renameTable() error {
 	var body struct {
