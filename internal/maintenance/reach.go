@@ -65,6 +65,7 @@ func (r *reach) addHistory(ctx context.Context, from string, floor uint64) error
 		}
 		entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool {
 			r.first(entry.Metadata)
+			r.first(tables.ArchiveKey(entry.Metadata))
 			return !r.unread("metadata " + entry.Metadata)
 		})
 		if _, err := pipeline.Map(ctx, entries, reachWorkers, r.addTable); err != nil {

@@ -282,7 +282,7 @@ func HasMetadata(ctx context.Context, g *graph.Graph, tableUUID string) (bool, e
 		if err != nil {
 			return false, fault.Internal(err, "the graph's files cannot be listed")
 		}
-		if strings.HasSuffix(object.Key, ".metadata.json") {
+		if strings.HasSuffix(object.Key, metadataSuffix) {
 			return true, nil
 		}
 	}

@@ -47,7 +47,7 @@ func Open(ctx context.Context, g *graph.Graph, entry graph.Entry) (_ *Table, err
 	}()
 	defer guard(&err)
 	metadata, err := cache.Load(g.Cache, cacheKey(g, "metadata", entry.Metadata), func() (table.Metadata, int, error) {
-		data, err := g.Store.Read(ctx, entry.Metadata)
+		data, err := ReadMetadata(ctx, g, entry.Metadata)
 		if err != nil {
 			return nil, 0, err
 		}
