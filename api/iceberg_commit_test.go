@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	icebergcatalog "github.com/apache/iceberg-go/catalog"
@@ -100,7 +101,8 @@ func TestATakenSequenceNumberIsAConflict(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	events := fill(t, l.create("events"), 1)
-	stale := addSnapshot(events, events.CurrentSnapshot().ManifestList)
+	parent := events.CurrentSnapshot()
+	stale := onMain(7, 2, time.Now(), parent.ManifestList, fmt.Sprintf(`,"parent-snapshot-id":%d`, parent.SnapshotID))
 	fill(t, events, 2, 3)
 	l.update("events", stale).requireRefusal(t, http.StatusConflict, "CommitFailedException")
 	require.EqualValues(t, 3, l.load("events").Metadata().LastSequenceNumber())

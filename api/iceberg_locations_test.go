@@ -211,7 +211,8 @@ func TestARegisteredTableIsRewrittenIntoTheRootAndLosesNoFile(t *testing.T) {
 	l.cleanUp()
 
 	// As another catalog would have left it.
-	text = bytes.Replace(text, []byte(`"properties":{`), []byte(`"properties":{"write.metadata.delete-after-commit.enabled":"true",`), 1)
+	const properties = `"properties":{`
+	text = bytes.Replace(text, []byte(properties), []byte(properties+`"`+deleteAfterCommitKey+`":"true",`), 1)
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	_, err = packer.Write(text)
@@ -223,7 +224,7 @@ func TestARegisteredTableIsRewrittenIntoTheRootAndLosesNoFile(t *testing.T) {
 	adopted, err := l.client.RegisterTable(t.Context(), table.Identifier{"db", "adopted"}, location)
 	require.NoError(t, err)
 	require.Equal(t, home, adopted.Location())
-	require.NotContains(t, adopted.Properties(), table.MetadataDeleteAfterCommitEnabledKey)
+	require.Equal(t, "true", adopted.Properties()[deleteAfterCommitKey])
 	l.register("adopted", location).requireRefusal(t, http.StatusConflict, "AlreadyExistsException")
 	l.register("twin", location).requireRefusal(t, http.StatusBadRequest, "may not share")
 	l.send("owner", http.MethodPost, "/g/namespaces/db/register", fmt.Sprintf(`{"name":"adopted","overwrite":true,"metadata-location":%q}`, location)).requireOK(t)

@@ -128,7 +128,6 @@ func TestBadCatalogRequestsAreRefusedWithTheirCause(t *testing.T) {
 		{commit, `{"requirements":[{"type":"assert-current-schema-id","current-schema-id":5}]}`, 409, "CommitFailedException"},
 		{commit, `{"requirements":[{"type":"assert-ref-snapshot-id","ref":"main","snapshot-id":5}]}`, 409, "CommitFailedException"},
 		{commit, `{"updates":[{"action":"set-current-schema","schema-id":5}]}`, 400, "set-current-schema, is refused: the schema must exist"},
-		{commit, `{"updates":[{"action":"set-properties","updates":{"write.metadata.delete-after-commit.enabled":"true"}}]}`, 400, "must be false"},
 		{"POST /g/namespaces/db/tables/u", `{"requirements":[{"type":"assert-create"}]}`, 400, "without a schema"},
 		{"POST /g/tables/rename", `{"source":{"namespace":["db"],"name":"t"},"destination":{"namespace":["db"],"name":"t"}}`, 409, "AlreadyExistsException"},
 		{"POST /g/tables/rename", `{"source":{"namespace":["db"],"name":"t"},"destination":{"namespace":["none"],"name":"t"}}`, 404, "NoSuchNamespaceException"},

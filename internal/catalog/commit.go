@@ -81,7 +81,8 @@ func (c Catalog) transact(ctx context.Context, changes []Change) (results []chan
 			if holder, shared := holders[result.table.UUID()]; shared {
 				return nil, sharedUUID(holder, result.table.Key)
 			}
-			if holders[result.table.UUID()] = result.table.Key; result.update != nil {
+			holders[result.table.UUID()] = result.table.Key
+			if result.update != nil {
 				updates = append(updates, *result.update)
 			}
 		}
@@ -107,7 +108,8 @@ func checkChanges(changes []Change) error {
 		if seen[key] {
 			return fault.Invalid("the transaction changes table %q twice", key)
 		}
-		if seen[key] = true; len(change.Requirements)+len(change.Updates) > maxUpdates {
+		seen[key] = true
+		if len(change.Requirements)+len(change.Updates) > maxUpdates {
 			return fault.Invalid("a change has at most %d requirements and updates", maxUpdates)
 		}
 	}
@@ -121,9 +123,15 @@ func (c Catalog) stage(ctx context.Context, head *graph.Commit, change Change) (
 	if err != nil {
 		return changed{}, err
 	}
+	if err := checkSnapshots(base, change); err != nil {
+		return changed{}, err
+	}
 	metadata, err := c.apply(base, change)
-	if err != nil || metadata == nil {
-		return changed{table: base}, err
+	switch {
+	case err != nil:
+		return changed{}, err
+	case metadata == nil:
+		return changed{table: base}, base.ArchiveOldMetadata(ctx, base.Metadata)
 	}
 	if base == nil {
 		if err := c.checkUnclaimed(ctx, head, id, metadata.TableUUID().String()); err != nil {
@@ -133,6 +141,12 @@ func (c Catalog) stage(ctx context.Context, head *graph.Commit, change Change) (
 	admitted, err := c.admit(ctx, id, base, metadata)
 	if err != nil {
 		return changed{}, err
+	}
+	// This comes before the commit, since a client may delete old metadata files as soon as it is answered.
+	if base != nil {
+		if err := base.ArchiveOldMetadata(ctx, metadata); err != nil {
+			return changed{}, err
+		}
 	}
 	next, update, err := admitted.Stage(ctx)
 	return changed{next, &update}, err
@@ -188,10 +202,6 @@ func (c Catalog) apply(base *tables.Table, change Change) (metadata table.Metada
 		return nil, err
 	}
 	for i, u := range change.Updates {
-		// A commit on another branch takes a sequence number without failing any requirement.
-		if u.Action == table.UpdateAddSnapshot && base != nil && base.Metadata.Version() > 1 && u.Snapshot.Sequence <= base.Metadata.LastSequenceNumber() {
-			return nil, overtaken(change.Identifier, "sequence number %d is taken", u.Snapshot.Sequence)
-		}
 		err := attempt(func() error {
 			parsed, err := u.parse()
 			if err != nil {
@@ -207,12 +217,24 @@ func (c Catalog) apply(base *tables.Table, change Change) (metadata table.Metada
 		return nil, nil
 	}
 	err = attempt(func() (err error) {
-		if metadata, err = builder.Build(); err == nil && base == nil && metadata.Location() == "" {
-			metadata, err = table.UpdateTableMetadata(metadata, []table.Update{table.NewSetLocationUpdate(c.ownDirectory(metadata.TableUUID()))}, "")
-		}
+		metadata, err = c.build(base, builder)
 		return err
 	}, "the updates leave table %q without a schema, partition spec, sort order and snapshots that fit each other", key)
 	return metadata, err
+}
+
+// build finishes the metadata of a change, with what a client may leave to the catalog.
+func (c Catalog) build(base *tables.Table, builder *table.MetadataBuilder) (table.Metadata, error) {
+	metadata, err := builder.Build()
+	if err != nil {
+		return nil, err
+	}
+	metadata, err = keepSequence(base, metadata)
+	if err != nil || base != nil || metadata.Location() != "" {
+		return metadata, err
+	}
+	placing := table.NewSetLocationUpdate(c.ownDirectory(metadata.TableUUID()))
+	return table.UpdateTableMetadata(metadata, []table.Update{placing}, "")
 }
 
 // blank starts the metadata of a table that a change creates, in the first format version that it names.

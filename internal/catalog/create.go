@@ -1,12 +1,7 @@
 package catalog
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
-	"errors"
-	"io"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -27,13 +22,6 @@ type Creation struct {
 	Properties iceberg.Properties            `json:"properties"`
 	// Stage asks only for the metadata. A later change that asserts creation makes the table.
 	Stage bool `json:"stage-create"`
-}
-
-// Registration names the metadata file of a table to adopt.
-type Registration struct {
-	Name             string `json:"name"`
-	MetadataLocation string `json:"metadata-location"`
-	Overwrite        bool   `json:"overwrite"`
 }
 
 // Create makes an empty table in a namespace.
@@ -95,68 +83,6 @@ func (c Catalog) add(ctx context.Context, admitted *tables.Admitted, check func(
 	return describe(added.MetadataLocation(), added.Metadata)
 }
 
-// Register adopts a table where it is. Only its metadata file is copied into the graph.
-func (c Catalog) Register(ctx context.Context, n Namespace, request Registration) (Loaded, error) {
-	id := Identifier{n, request.Name}
-	if err := id.checkWritable(); err != nil {
-		return Loaded{}, err
-	}
-	data, err := tables.ReadMetadataFile(ctx, c.Graph, request.MetadataLocation)
-	if err != nil {
-		return Loaded{}, err
-	}
-	metadata, err := parseMetadata(data)
-	if err != nil {
-		return Loaded{}, err
-	}
-	// A long history is walked here, where no other writer waits for it.
-	admitted, err := c.admit(ctx, id, nil, metadata)
-	if err != nil {
-		return Loaded{}, err
-	}
-	return c.add(ctx, admitted, func(head *graph.Commit) error {
-		if err := c.checkFree(ctx, head, id); err != nil && (!request.Overwrite || !errors.Is(err, AlreadyExists)) {
-			return err
-		}
-		return c.checkUnclaimed(ctx, head, id, metadata.TableUUID().String())
-	})
-}
-
-var gzipMagic = []byte{0x1f, 0x8b}
-
-// parseMetadata reads another catalog's metadata file, and fits it to this one.
-func parseMetadata(data []byte) (metadata table.Metadata, err error) {
-	err = attempt(func() error {
-		if bytes.HasPrefix(data, gzipMagic) {
-			inflated, err := gzip.NewReader(bytes.NewReader(data))
-			if err != nil {
-				return err
-			}
-			if data, err = io.ReadAll(io.LimitReader(inflated, tables.MaxMetadataBytes)); err != nil {
-				return err
-			}
-		}
-		if err := checkJSON(data); err != nil {
-			return err
-		}
-		if metadata, err = table.ParseMetadataBytes(data); err != nil {
-			return err
-		}
-		var fitting []table.Update
-		if metadata.TableUUID() == uuid.Nil {
-			fitting = append(fitting, table.NewAssignUUIDUpdate(uuid.New()))
-		}
-		if deletesOldMetadata(metadata) {
-			fitting = append(fitting, table.NewRemovePropertiesUpdate([]string{table.MetadataDeleteAfterCommitEnabledKey}))
-		}
-		if len(fitting) > 0 {
-			metadata, err = table.UpdateTableMetadata(metadata, fitting, "")
-		}
-		return err
-	}, "the file is not valid Iceberg table metadata of at most %d MiB, plain or in gzip", tables.MaxMetadataBytes>>20)
-	return metadata, err
-}
-
 // holder returns the key of the table that has a UUID, and with it a directory, or "" if none has.
 // A table keeps its metadata there, so only a directory that holds some costs a look through the catalog.
 func (c Catalog) holder(ctx context.Context, head *graph.Commit, tableUUID string) (string, error) {
@@ -190,23 +116,10 @@ func sharedUUID(holder, claimant string) error {
 	return fault.Invalid("table %q has the UUID that %q would have, and two tables may not share one", holder, claimant)
 }
 
-// deletesOldMetadata reports whether clients would delete files that retained commits pin.
-func deletesOldMetadata(metadata table.Metadata) bool {
-	switch strings.ToLower(metadata.Properties()[table.MetadataDeleteAfterCommitEnabledKey]) {
-	case "", "false":
-		return false
-	}
-	return true
-}
-
 // admit checks all that a client can put in a table's metadata.
 func (c Catalog) admit(ctx context.Context, id Identifier, base *tables.Table, metadata table.Metadata) (*tables.Admitted, error) {
 	if base != nil && metadata.TableUUID().String() != base.UUID() {
 		return nil, fault.Invalid("the UUID of table %q cannot change", id.Key())
-	}
-	if deletesOldMetadata(metadata) {
-		return nil, fault.Invalid("%s must be false: the graph's commits need earlier metadata files, and `graphkeep cleanup` deletes them when none does",
-			table.MetadataDeleteAfterCommitEnabledKey)
 	}
 	return tables.Admit(ctx, c.Graph, id.Key(), base, metadata)
 }

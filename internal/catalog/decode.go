@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,18 +19,24 @@ import (
 // maxNesting bounds JSON from a client. Each level of a nested column takes up to three.
 const maxNesting = 128
 
-// attempt runs the Iceberg library on a client's input. If that fails or
-// panics, the client is told the given words and the log the library's.
+// pathLike matches each word that could be part of a path.
+var pathLike = regexp.MustCompile(`\S*/\S*`)
+
+// attempt runs the Iceberg library on a client's input, which work must have in memory. If that fails, the client is
+// told the given words, and then the library's without any path. What a panic says goes only to the log.
 func attempt(work func() error, format string, args ...any) (err error) {
+	words := fmt.Sprintf(format, args...)
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-		if _, public := errors.AsType[*contract.Error](err); err != nil && !public {
-			err = fault.Because(fault.Invalid(format, args...), err)
+			err = fault.Because(fault.Invalid("%s", words), fmt.Errorf("panic: %v", cause))
 		}
 	}()
-	return work()
+	err = work()
+	if _, public := errors.AsType[*contract.Error](err); err == nil || public {
+		return err
+	}
+	cause := strings.Join(strings.Fields(pathLike.ReplaceAllString(err.Error(), "...")), " ")
+	return fault.Because(fault.Invalid("%s (%s)", words, fault.Cut(cause)), err)
 }
 
 func checkJSON(data []byte) error {
@@ -72,7 +80,8 @@ func (r *requirement) UnmarshalJSON(data []byte) error {
 	}
 	err := json.Unmarshal(data, &wire)
 	return attempt(func() error {
-		if r.ref = wire.Ref; err == nil && wire.Type == "assert-ref-snapshot-id" && wire.Ref != "" {
+		r.ref = wire.Ref
+		if err == nil && wire.Type == "assert-ref-snapshot-id" && wire.Ref != "" {
 			// Some clients leave a null snapshot id out, which the library's parser refuses.
 			r.Requirement = table.AssertRefSnapshotID(wire.Ref, wire.SnapshotID)
 		} else if err == nil {
@@ -88,7 +97,11 @@ type update struct {
 	Action        string `json:"action"`
 	FormatVersion int    `json:"format-version"`
 	Snapshot      struct {
-		Sequence int64 `json:"sequence-number"`
+		ID          int64  `json:"snapshot-id"`
+		Parent      *int64 `json:"parent-snapshot-id"`
+		Sequence    int64  `json:"sequence-number"`
+		TimestampMS int64  `json:"timestamp-ms"`
+		FirstRowID  *int64 `json:"first-row-id"`
 	} `json:"snapshot"`
 
 	text string

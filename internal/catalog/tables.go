@@ -9,6 +9,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/tables"
 )
 
 // Loaded is one state of a table, as a client is told it.
@@ -90,7 +91,8 @@ func (c Catalog) Load(ctx context.Context, id Identifier) (loaded Loaded, err er
 			return err
 		}
 		loaded.MetadataLocation = c.Graph.Store.Location(entry.Metadata)
-		if loaded.Metadata, err = c.Graph.Store.Read(ctx, entry.Metadata); err != nil {
+		loaded.Metadata, err = tables.ReadMetadata(ctx, c.Graph, entry.Metadata)
+		if err != nil {
 			return fault.Internal(err, "the metadata of table %q cannot be read", entry.Key)
 		}
 		return nil
