@@ -94,12 +94,21 @@ func (r *Record) Finish(run Run, result maintenance.Result) error {
 	entry := r.edit()
 	entry.absorb(result)
 	r.Active = nil
-	if entry.Cause != "" && entry.State != contract.StatePublishing {
+	if entry.Cause != "" && !entry.outranCancellation(result.Commit) {
 		r.unpublished(entry, contract.StateCancelled, entry.Cause)
 	} else {
 		r.succeed(entry, result.Commit)
 	}
 	return nil
+}
+
+// outranCancellation reports whether a run that ends with commit, or with none, was past cancelling. An optimize
+// sees its publication through once it has begun, even if nothing is left to publish. A cleanup stops anywhere.
+func (e *Entry) outranCancellation(commit string) bool {
+	if e.Request.Kind == contract.KindCleanup {
+		return commit != ""
+	}
+	return e.State == contract.StatePublishing
 }
 
 // FinishLanded ends a run whose claimed commit landed, though the attempt that
