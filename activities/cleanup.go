@@ -18,9 +18,10 @@ func (a *Activities) ReclaimFiles(ctx context.Context, grace time.Duration) (*co
 		}
 		request := s.entry.Request
 		cleanup := maintenance.Cleanup{
-			Graph: s.graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS, Confirm: request.Confirm != nil && *request.Confirm,
-			Grace: grace, About: s.about(), Runs: a.Cluster.OpenRuns(s.graph, s.entry.Nonce),
-			Earlier: s.entry.Outcome, Note: s.note, Ledger: s,
+			Graph: s.graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS,
+			Confirm: request.Confirm != nil && *request.Confirm, Grace: grace,
+			About: s.about(), Runs: a.Cluster.OpenRuns(s.graph, s.entry.Nonce),
+			Earlier: s.entry.Outcome, Note: s.note, Ledger: s, Log: s.log,
 		}
 		// A cleanup's commit comes before its deletions, so one that landed leaves work to do.
 		if claim := s.entry.Claim; claim != nil {

@@ -246,7 +246,7 @@ func TestARegisteredTableIsRewrittenIntoTheRootAndLosesNoFile(t *testing.T) {
 	require.Subset(t, filesUnder(t, home), files)
 }
 
-func TestAWithdrawnPrefixStopsCleanupOnlyWhileACommitThatStaysNeedsIt(t *testing.T) {
+func TestAWithdrawnPrefixFailsItsTableOnlyWhileACommitThatStaysNeedsIt(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	events := fill(t, l.create("events", icebergcatalog.WithLocation(l.allowed+"/events")), 1, 2)
@@ -256,13 +256,17 @@ func TestAWithdrawnPrefixStopsCleanupOnlyWhileACommitThatStaysNeedsIt(t *testing
 	stricter.Outside = nil
 	cleanup := cleanupOf(stricter)
 	cleanup.Grace = time.Hour
-	files := filesUnder(t, l.root)
-	_, err := cleanup.Run(t.Context())
-	require.ErrorIs(t, err, tables.ErrBarred)
-	require.Subset(t, filesUnder(t, l.root), files)
+	own := stricter.Store.Location(tables.Directory(events.Metadata().TableUUID().String()))
+	files := filesUnder(t, own)
+	result, err := cleanup.Run(t.Context())
+	require.NoError(t, err)
+	require.Len(t, result.Outcome.Tables, 1)
+	require.Contains(t, result.Outcome.Tables[0].Detail, "GRAPHKEEP_ICEBERG_ALLOWED_PREFIXES")
+	require.Equal(t, files, filesUnder(t, own))
 
 	require.NoError(t, l.client.DropTable(t.Context(), events.Identifier()))
-	_, err = cleanup.Run(t.Context())
+	result, err = cleanup.Run(t.Context())
 	require.NoError(t, err)
+	require.Empty(t, result.Outcome.Tables)
 	require.Equal(t, 1, l.commits())
 }

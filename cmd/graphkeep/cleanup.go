@@ -29,7 +29,8 @@ func (a *app) cleanup() *cobra.Command {
 	}
 
 	command.RunE = a.action(func(ctx context.Context, _ []string) error {
-		if request.OlderThanMS = age.milliseconds(); command.Flags().Changed("keep") {
+		request.OlderThanMS = age.milliseconds()
+		if command.Flags().Changed("keep") {
 			request.Keep = keep
 		}
 		if t.served() {
@@ -48,6 +49,7 @@ func (a *app) cleanup() *cobra.Command {
 		run := maintenance.Cleanup{
 			Graph: d.graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS, Confirm: request.Confirm,
 			Grace: a.settings.CleanupGrace, About: about(contract.KindCleanup), Runs: d.cluster.OpenRuns(d.graph, ""),
+			Log: a.log,
 		}
 		result, err := run.Run(ctx)
 		if err != nil {

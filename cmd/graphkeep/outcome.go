@@ -65,7 +65,11 @@ func (p page) publication(outcome contract.Outcome, commit string, timings contr
 }
 
 func (p page) outcome(outcome contract.Outcome) {
-	p.tables(outcome.Tables)
+	if outcome.Kind == contract.KindCleanup {
+		p.uncleaned(outcome.Tables)
+	} else {
+		p.tables(outcome.Tables)
+	}
 	for _, state := range slices.Sorted(maps.Keys(outcome.MoreTables)) {
 		p.line("%d more tables %s", outcome.MoreTables[state], state)
 	}
@@ -81,6 +85,16 @@ func (p page) outcome(outcome contract.Outcome) {
 			verb, advice = "would remove", "; add --confirm to do it"
 		}
 		p.line("%s %d commits and %d files (%s)%s", verb, *outcome.CommitsRemoved, *outcome.FilesRemoved, humanize.IBytes(*outcome.BytesRemoved), advice)
+	}
+}
+
+// uncleaned shows the tables of which a cleanup deleted nothing.
+func (p page) uncleaned(tables []contract.TableOutcome) {
+	if len(tables) > 0 {
+		p.line("TABLE\tOUTCOME\tWHY NONE OF ITS FILES IS DELETED")
+	}
+	for _, t := range tables {
+		p.line("%s\t%s\t%s", cell(t.TypeKey), t.Outcome, cell(t.Detail))
 	}
 }
 

@@ -290,21 +290,14 @@ var tableFiles = map[string]func(*testing.T, *testkit.Graph) string{
 
 func TestCleanupDeletesNothingIfARetainedCommitIsDamaged(t *testing.T) {
 	t.Parallel()
-	files := maps.Clone(tableFiles)
-	files["commit"] = func(_ *testing.T, g *testkit.Graph) string {
+	g := litteredGraph(t)
+	damage(t, g, func(_ *testing.T, g *testkit.Graph) string {
 		return g.Store.Location(graph.CommitKey(g.Log()[0].Commit))
-	}
-	for name, file := range files {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			g := litteredGraph(t)
-			damage(t, g, file)
-			before := storedFiles(t, g)
-			_, err := newCleanup(g, 1).Run(t.Context())
-			require.ErrorIs(t, err, storage.ErrDamaged)
-			require.Equal(t, before, storedFiles(t, g))
-		})
-	}
+	})
+	before := storedFiles(t, g)
+	_, err := newCleanup(g, 1).Run(t.Context())
+	require.ErrorIs(t, err, storage.ErrDamaged)
+	require.Equal(t, before, storedFiles(t, g))
 }
 
 func TestARunThatNamesATableFindsDamageToWhatWasReadBefore(t *testing.T) {
@@ -321,14 +314,4 @@ func TestARunThatNamesATableFindsDamageToWhatWasReadBefore(t *testing.T) {
 			require.Equal(t, contract.TableFailed, result.Outcome.Tables[0].Outcome)
 		})
 	}
-}
-
-func TestCleanupDeletesNothingIfARetainedTableCannotBeRead(t *testing.T) {
-	t.Parallel()
-	g := litteredGraph(t)
-	require.NoError(t, os.Remove(g.Status()[tagTable].MetadataLocation))
-	before := storedFiles(t, g)
-	_, err := newCleanup(g, 1).Run(t.Context())
-	require.ErrorContains(t, err, tagTable)
-	require.Equal(t, before, storedFiles(t, g))
 }

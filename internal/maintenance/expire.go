@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -26,29 +27,68 @@ type expiry struct {
 	// drafts holds each table state's update, or nil if it needs none, until the epoch changes.
 	drafts map[string]*graph.Update
 	epoch  uint64
+	// whole says of each table that was looked at, by UUID, whether the snapshots that it keeps have all their files.
+	whole map[string]bool
+	// refused holds the tables whose snapshots are due and cannot expire.
+	refused doubts
+	mu      sync.Mutex
 }
 
-// planExpiry returns nil if no snapshot expires.
+// planExpiry returns an expiry with no old snapshots if none expires.
 func (c *Cleanup) planExpiry(ctx context.Context, ref graph.Ref, head *graph.Commit) (*expiry, error) {
+	e := &expiry{graph: c.Graph, whole: map[string]bool{}, refused: doubts{}}
 	entries, err := catalogEntries(ctx, c.Graph, head)
 	if err != nil || len(entries) == 0 {
-		return nil, err
-	}
-	e := &expiry{graph: c.Graph}
-	if e.old, err = c.oldSnapshots(ctx, ref, head, 0); err != nil {
-		return nil, err
-	}
-	due, err := pipeline.Map(ctx, entries, reachWorkers, func(ctx context.Context, entry graph.Entry) (bool, error) {
-		_, ids, err := e.due(ctx, entry)
-		return len(ids) > 0, err
-	})
-	if err != nil || !slices.Contains(due, true) {
-		return nil, err
+		return e, err
 	}
 	// The commit pushes one more out of the newest Keep. If that one's snapshots
 	// stayed, each cleanup would leave the next a reason to commit.
-	e.old, err = c.oldSnapshots(ctx, ref, head, 1)
-	return e, err
+	for _, coming := range []uint64{0, 1} {
+		e.old, err = c.oldSnapshots(ctx, ref, head, coming)
+		if err != nil {
+			return nil, err
+		}
+		due, err := pipeline.Map(ctx, entries, reachWorkers, e.vet)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(due, true) {
+			e.old = nil
+			break
+		}
+	}
+	return e, nil
+}
+
+// vet reports whether a table has snapshots to expire, and may lose them. One that would be left damaged
+// keeps them all, since they are what it can be rolled back to.
+func (e *expiry) vet(ctx context.Context, entry graph.Entry) (bool, error) {
+	e.mu.Lock()
+	whole, vetted := e.whole[entry.UUID]
+	e.mu.Unlock()
+	if vetted {
+		return whole, nil
+	}
+	next, err := e.expired(ctx, entry, tables.NewStage(inScratch(e.graph)))
+	if next == nil {
+		return false, err
+	}
+	_, listing, err := list(ctx, e.graph, tables.Directory(entry.UUID)+"/")
+	if err != nil {
+		return false, err
+	}
+	err = newReach(e.graph, listing).addFiles(ctx, next)
+	if err != nil && !ofOneTable(err) {
+		return false, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.whole[entry.UUID] = err == nil
+	// The survey judges a missing file, which a client or another cleanup may just have taken with good reason.
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		e.refused.add(entry, err)
+	}
+	return err == nil, nil
 }
 
 func catalogEntries(ctx context.Context, g *graph.Graph, commit *graph.Commit) ([]graph.Entry, error) {
@@ -58,7 +98,9 @@ func catalogEntries(ctx context.Context, g *graph.Graph, commit *graph.Commit) (
 
 // oldSnapshots returns the snapshots of the newest commit to be dropped. What
 // cannot be read of it is left to a later cleanup, so that it can still be dropped.
-func (c *Cleanup) oldSnapshots(ctx context.Context, ref graph.Ref, head *graph.Commit, coming uint64) (map[string]map[int64]bool, error) {
+func (c *Cleanup) oldSnapshots(
+	ctx context.Context, ref graph.Ref, head *graph.Commit, coming uint64,
+) (map[string]map[int64]bool, error) {
 	runs, err := c.Runs(ctx)
 	if err != nil {
 		return nil, err
@@ -77,17 +119,18 @@ func (c *Cleanup) oldSnapshots(ctx context.Context, ref graph.Ref, head *graph.C
 	if err != nil {
 		return nil, unlessLost(err)
 	}
-	snapshots, err := pipeline.Map(ctx, entries, reachWorkers, func(ctx context.Context, entry graph.Entry) (map[int64]bool, error) {
+	idsOf := func(ctx context.Context, entry graph.Entry) (map[int64]bool, error) {
 		t, err := tables.Open(ctx, c.Graph, entry)
 		if err != nil {
-			return nil, unlessLost(err)
+			return nil, unlessOfOneTable(err)
 		}
 		ids := map[int64]bool{}
 		for _, snapshot := range t.Metadata.Snapshots() {
 			ids[snapshot.SnapshotID] = true
 		}
 		return ids, nil
-	})
+	}
+	snapshots, err := pipeline.Map(ctx, entries, reachWorkers, idsOf)
 	old := map[string]map[int64]bool{}
 	for i, ids := range snapshots {
 		old[entries[i].UUID] = ids
@@ -102,15 +145,27 @@ func unlessLost(err error) error {
 	return err
 }
 
-func (e *expiry) due(ctx context.Context, entry graph.Entry) (*tables.Table, []int64, error) {
+// expired stages a table without the snapshots that are due. It returns nil if none is, or none can go.
+func (e *expiry) expired(ctx context.Context, entry graph.Entry, stage *tables.Stage) (*tables.Table, error) {
 	if len(e.old[entry.UUID]) == 0 {
-		return nil, nil, nil
+		return nil, nil
 	}
 	t, err := tables.Open(ctx, e.graph, entry)
 	if err != nil {
-		return nil, nil, err
+		return nil, unlessOfOneTable(err)
 	}
-	return t, t.Expirable(e.old[entry.UUID]), nil
+	ids, err := tables.Expirable(t.Metadata, time.Now(), e.old[entry.UUID])
+	var next *tables.Table
+	if len(ids) > 0 {
+		next, err = t.Expire(ctx, stage, ids)
+	}
+	if !ofOneTable(err) {
+		return next, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.refused.add(entry, err)
+	return nil, nil
 }
 
 // draft decides by the tables of head, so a tag that was set meanwhile holds its snapshot.
@@ -119,69 +174,84 @@ func (e *expiry) draft(ctx context.Context, ref graph.Ref, head *graph.Commit) (
 	if err != nil {
 		return nil, err
 	}
+	entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool { return !e.whole[entry.UUID] })
 	if e.drafts == nil || e.epoch != ref.Epoch {
 		e.drafts, e.epoch = map[string]*graph.Update{}, ref.Epoch
 	}
-	state := func(entry graph.Entry) string { return entry.Metadata + " " + entry.Key }
-	drafts, err := pipeline.Map(ctx, entries, rebaseWorkers, func(ctx context.Context, entry graph.Entry) (*graph.Update, error) {
-		if known, ok := e.drafts[state(entry)]; ok {
-			return known, nil
-		}
-		t, ids, err := e.due(ctx, entry)
-		if len(ids) == 0 {
-			return nil, err
-		}
-		stage := tables.NewStage(e.graph)
-		next, err := t.Expire(ctx, stage, ids)
-		if err != nil {
-			return nil, err
-		}
-		// The current snapshot is the same, and so are the counts.
-		entry.Metadata = next.MetadataKey
-		return &graph.Update{Entry: entry, Files: stage.Keys()}, nil
-	})
+	drafts, err := pipeline.Map(ctx, entries, rebaseWorkers, e.draftTable)
 	if err != nil {
 		return nil, err
 	}
 	for i, update := range drafts {
-		if e.drafts[state(entries[i])] = update; update != nil {
+		e.drafts[stateOf(entries[i])] = update
+		if update != nil {
 			updates = append(updates, *update)
 		}
 	}
 	return updates, nil
 }
 
+func stateOf(entry graph.Entry) string { return entry.Metadata + " " + entry.Key }
+
+func (e *expiry) draftTable(ctx context.Context, entry graph.Entry) (*graph.Update, error) {
+	if known, ok := e.drafts[stateOf(entry)]; ok {
+		return known, nil
+	}
+	stage := tables.NewStage(e.graph)
+	next, err := e.expired(ctx, entry, stage)
+	if next == nil {
+		return nil, err
+	}
+	// The current snapshot is the same, and so are the counts.
+	entry.Metadata = next.MetadataKey
+	return &graph.Update{Entry: entry, Files: stage.Keys()}, nil
+}
+
 // expire publishes the commit that expires snapshots, if any does, and adds it to result.
-func (c *Cleanup) expire(ctx context.Context, result Result) (Result, error) {
+// It also returns the tables whose snapshots are due and cannot expire.
+func (c *Cleanup) expire(ctx context.Context, result Result) (Result, doubts, error) {
+	if !c.Confirm {
+		return result, nil, nil
+	}
 	var e *expiry
-	p := publication{graph: c.Graph, about: c.About, ledger: cmp.Or[Ledger](c.Ledger, Unrecorded{}), hold: expiryHold, result: result}
+	p := publication{
+		graph: c.Graph, about: c.About, hold: expiryHold, result: result,
+		ledger: cmp.Or[Ledger](c.Ledger, Unrecorded{}),
+	}
 	err := c.Graph.View(ctx, func(ref graph.Ref, head *graph.Commit) (err error) {
 		p.txn, p.result.Input = c.Graph.Begin(ref), head.ID
 		e, err = c.planExpiry(ctx, ref, head)
 		return err
 	})
-	if e == nil || err != nil {
-		return result, err
+	if err != nil {
+		return result, nil, err
+	}
+	// An operation publishes once. A later attempt plans only to learn which tables were refused.
+	if e.old == nil || c.Published != "" {
+		return result, e.refused, nil
 	}
 	p.draft = func(ctx context.Context, ref graph.Ref, head *graph.Commit) ([]graph.Update, contract.Outcome, error) {
 		updates, err := e.draft(ctx, ref, head)
 		return updates, result.Outcome, err
 	}
-	return p.run(ctx)
+	published, err := p.run(ctx)
+	return published, e.refused, err
 }
 
-// rehearse makes that commit in memory for a preview. It returns the head that
-// there would be, and a cleanup that can read it.
-func (c *Cleanup) rehearse(ctx context.Context, ref graph.Ref, head *graph.Commit) (*Cleanup, *graph.Commit, error) {
-	rehearsal, g := *c, *c.Graph
-	g.Store, rehearsal.Graph = &scratch{Store: g.Store}, &g
+// rehearse makes that commit in memory for a preview. It returns a cleanup that can read it,
+// the head that there would be, and the tables whose snapshots are due and cannot expire.
+func (c *Cleanup) rehearse(
+	ctx context.Context, ref graph.Ref, head *graph.Commit,
+) (*Cleanup, *graph.Commit, doubts, error) {
+	rehearsal := new(*c)
+	rehearsal.Graph = inScratch(c.Graph)
 	e, err := rehearsal.planExpiry(ctx, ref, head)
-	if e == nil || err != nil {
-		return c, head, err
+	if err != nil {
+		return nil, nil, nil, err
 	}
 	updates, err := e.draft(ctx, ref, head)
 	if err == nil && len(updates) > 0 {
-		head, err = g.Begin(ref).Prepare(ctx, ref, head, c.About, updates)
+		head, err = rehearsal.Graph.Begin(ref).Prepare(ctx, ref, head, c.About, updates)
 	}
-	return &rehearsal, head, err
+	return rehearsal, head, e.refused, err
 }

@@ -176,10 +176,10 @@ func TestACancelledCleanupNamesItsCommitExactlyIfItLanded(t *testing.T) {
 	require.Len(t, f.snapshots(), 2)
 }
 
-func TestCleanupDeletesNothingIfATablesNeedsAreUnclear(t *testing.T) {
+func TestCleanupDeletesNothingOfATableWhoseNeedsAreUnclear(t *testing.T) {
 	t.Parallel()
 	for cause, spoil := range map[string]func(*foreign){
-		"empty, . or .. parts": func(f *foreign) {
+		"empty, . and .. parts": func(f *foreign) {
 			file := f.pairs(`[{"k":1}]`)
 			file.path = strings.Replace(file.path, "/tables/", "//tables/", 1)
 			f.add(file)
@@ -191,9 +191,6 @@ func TestCleanupDeletesNothingIfATablesNeedsAreUnclear(t *testing.T) {
 	} {
 		f := newForeign(t, pairSchema, iceberg.Properties{table.PropertyFormatVersion: "1"})
 		spoil(f)
-		before := storedFiles(t, f.Graph)
-		_, err := newCleanup(f.Graph, 1).Run(t.Context())
-		require.ErrorContains(t, err, cause)
-		require.Equal(t, before, storedFiles(t, f.Graph))
+		expectOnlyFailure(t, f.Graph, 1, foreignKey, cause)
 	}
 }

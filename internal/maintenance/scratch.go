@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -12,6 +13,13 @@ import (
 type scratch struct {
 	storage.Store
 	objects sync.Map
+}
+
+// inScratch returns a handle on g through which nothing is stored.
+func inScratch(g *graph.Graph) *graph.Graph {
+	handle := *g
+	handle.Store = &scratch{Store: g.Store}
+	return &handle
 }
 
 func (s *scratch) Create(_ context.Context, key string) (storage.Writer, error) {

@@ -2,63 +2,40 @@ package tables
 
 import (
 	"context"
-	"fmt"
-	"strings"
+	"errors"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
+	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
-// Expirable returns those of the old snapshots that the table has, and that no tag,
-// branch or setting of the table holds.
-func (t *Table) Expirable(old map[int64]bool) (ids []int64) {
-	if strings.EqualFold(t.props.Get("gc.enabled", "true"), "false") {
-		return nil
-	}
-	snapshots, held := map[int64]table.Snapshot{}, map[int64]bool{}
-	for _, snapshot := range t.Metadata.Snapshots() {
-		snapshots[snapshot.SnapshotID] = snapshot
-	}
-	if current := t.Metadata.CurrentSnapshot(); current != nil {
-		held[current.SnapshotID] = true
-	}
-	now := time.Now().UnixMilli()
-	for _, ref := range t.Metadata.Refs() {
-		if held[ref.SnapshotID] = true; ref.SnapshotRefType != table.BranchRef {
-			continue
-		}
-		count, age := t.props.GetInt("history.expire.min-snapshots-to-keep", 1), int64(t.props.GetInt("history.expire.max-snapshot-age-ms", 0))
-		if ref.MinSnapshotsToKeep != nil {
-			count = *ref.MinSnapshotsToKeep
-		}
-		if ref.MaxSnapshotAgeMs != nil {
-			age = *ref.MaxSnapshotAgeMs
-		}
-		// A client's parents may form a loop.
-		for id, n := &ref.SnapshotID, 0; id != nil && n < len(snapshots); n++ {
-			snapshot, found := snapshots[*id]
-			if !found || n >= count && (age <= 0 || now-snapshot.TimestampMs >= age) {
-				break
-			}
-			held[*id], id = true, snapshot.ParentSnapshotID
-		}
-	}
-	for id := range snapshots {
-		if old[id] && !held[id] {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
+// allowedSkew is how far Iceberg lets a change be dated before the table's last one.
+const allowedSkew = time.Minute
 
 // Expire stages the table without some snapshots and their statistics files.
+// If the table's metadata does not allow that, the error is a refusal.
 func (t *Table) Expire(ctx context.Context, stage *Stage, ids []int64) (*Table, error) {
 	builder, err := t.builder()
 	if err != nil {
-		return nil, err
+		return nil, t.cannotExpire(err)
 	}
-	if err := builder.RemoveSnapshots(ids, false); err != nil {
-		return nil, fmt.Errorf("expire snapshots of %s: %w", t.Key, err)
+	err = builder.RemoveSnapshots(ids, false)
+	if err != nil {
+		return nil, t.cannotExpire(err)
 	}
-	return t.successor(ctx, stage, builder, nil)
+	next, err := t.successor(ctx, stage, builder, nil)
+	if err != nil && !errors.Is(err, ErrUnwritable) {
+		return nil, t.cannotExpire(err)
+	}
+	return next, err
+}
+
+func (t *Table) cannotExpire(cause error) error {
+	changed := time.UnixMilli(t.Metadata.LastUpdatedMillis())
+	if time.Until(changed) < allowedSkew {
+		return fault.Because(fault.Invalid("the table's metadata would not be valid without its old snapshots"), cause)
+	}
+	return fault.Because(
+		fault.Invalid("the table's last change is dated in the future, so no snapshot can expire before %s; "+
+			"check its writer's clock", changed.UTC().Format(time.RFC3339)),
+		cause)
 }

@@ -1,0 +1,123 @@
+package tables
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
+)
+
+const unknownSize = -1
+
+// reachWalk is one call of Reach.
+type reachWalk struct {
+	table  *Table
+	visit  func(location string, bytes int64)
+	unread func(roleAndLocation string) bool
+	// missing is the error of the first list or manifest that was not there.
+	missing error
+}
+
+// Reach visits each location that this state of the table needs, in any of its
+// snapshots, with the size that the table records for it, or a negative one if it records none.
+// It reads a manifest, or a list of them, only if unread returns true.
+// That a location was visited does not mean that it was read: a client may name one file in two roles.
+//
+// It goes on past a list or manifest that is missing, so after fs.ErrNotExist it has visited all that can be found.
+func (t *Table) Reach(
+	ctx context.Context, visit func(location string, bytes int64), unread func(roleAndLocation string) bool,
+) error {
+	for _, name := range t.sidecarProperties(KeyIndex, Adjacency) {
+		visit(t.graph.Store.Location(t.props[name]), unknownSize)
+	}
+	for statistics := range t.Metadata.Statistics() {
+		visit(statistics.StatisticsPath, statistics.FileSizeInBytes)
+	}
+	for statistics := range t.Metadata.PartitionStatistics() {
+		visit(statistics.StatisticsPath, statistics.FileSizeInBytes)
+	}
+	w := reachWalk{table: t, visit: visit, unread: unread}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		err := w.snapshot(ctx, &snapshot)
+		if err != nil {
+			return err
+		}
+	}
+	return w.missing
+}
+
+func (w *reachWalk) snapshot(ctx context.Context, snapshot *table.Snapshot) error {
+	t := w.table
+	if snapshot.ManifestList == "" {
+		return fault.Invalid("table %q has a snapshot without a manifest list, so its files are unknown", t.Key)
+	}
+	w.visit(snapshot.ManifestList, unknownSize)
+	if !w.unread("list " + snapshot.ManifestList) {
+		return nil
+	}
+	listed, err := t.manifestList(ctx, snapshot)
+	if err != nil {
+		return w.unlessMissing(err)
+	}
+	named := map[string]bool{}
+	for _, m := range listed {
+		if named[m.FilePath()] {
+			return t.namedTwice(snapshot.ManifestList, m.FilePath())
+		}
+		named[m.FilePath()] = true
+		w.visit(m.FilePath(), m.Length())
+	}
+	listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool {
+		return !w.unread("manifest " + m.FilePath())
+	})
+	for m, err := range pipeline.Ahead(ctx, listed, readers, t.manifest) {
+		if err == nil {
+			err = w.manifest(m)
+		}
+		if w.unlessMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *reachWalk) manifest(m manifest) error {
+	// Two commits may add one file, and deletion vectors share a Puffin file.
+	type addition struct {
+		path       string
+		snapshotID int64
+	}
+	added := map[addition]bool{}
+	for _, file := range m.files {
+		this := addition{file.Path, file.snapshotID}
+		if added[this] && file.Data.ContentOffset() == nil {
+			return w.table.namedTwice(m.FilePath(), file.Path)
+		}
+		added[this] = true
+		w.visit(file.Path, file.Bytes)
+	}
+	return nil
+}
+
+// namedTwice is the only sign of damage that has turned a path into its neighbour's. Engines number
+// their files, so one bit can do that, and the two may well be of one size.
+func (t *Table) namedTwice(holder, location string) error {
+	return fault.Internal(damaged(fmt.Errorf("%s names %s twice", holder, location)),
+		"a manifest or manifest list of table %q names one file twice", t.Key)
+}
+
+func (w *reachWalk) unlessMissing(err error) error {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	w.missing = cmp.Or(w.missing, err)
+	return nil
+}
