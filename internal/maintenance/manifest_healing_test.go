@@ -23,8 +23,9 @@ import (
 func (f *foreign) nextSnapshot(summary iceberg.Properties, more func(id int64) []iceberg.ManifestFile) *table.Snapshot {
 	metadata := f.open().Metadata()
 	snapshot := &table.Snapshot{
-		SnapshotID: rand.Int64(), SequenceNumber: metadata.LastSequenceNumber() + 1, TimestampMs: time.Now().UnixMilli(),
-		Summary: &table.Summary{Operation: table.OpAppend, Properties: summary},
+		SnapshotID: rand.Int64(), SequenceNumber: metadata.LastSequenceNumber() + 1,
+		TimestampMs: time.Now().UnixMilli(),
+		Summary:     &table.Summary{Operation: table.OpAppend, Properties: summary},
 	}
 	manifests := more(snapshot.SnapshotID)
 	if parent := metadata.CurrentSnapshot(); parent != nil {
@@ -32,7 +33,8 @@ func (f *foreign) nextSnapshot(summary iceberg.Properties, more func(id int64) [
 		manifests = append(manifests, f.listed()...)
 	}
 	var list bytes.Buffer
-	err := iceberg.WriteManifestList(2, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests)
+	err := iceberg.WriteManifestList(2, &list, snapshot.SnapshotID, snapshot.ParentSnapshotID,
+		&snapshot.SequenceNumber, 0, manifests)
 	require.NoError(f.t, err)
 	snapshot.ManifestList = f.put(".avro", list.Bytes())
 	return snapshot
@@ -60,7 +62,8 @@ func (f *foreign) addTogether(entries ...entry) {
 		w, err := iceberg.NewManifestWriter(2, &encoded, spec, metadata.CurrentSchema(), id)
 		require.NoError(f.t, err)
 		for _, e := range entries {
-			file, err := iceberg.NewDataFileBuilder(spec, e.content, e.path, iceberg.ParquetFile, e.partition, nil, nil, e.rows, e.bytes)
+			file, err := iceberg.NewDataFileBuilder(spec, e.content, e.path, iceberg.ParquetFile, e.partition,
+				nil, nil, e.rows, e.bytes)
 			require.NoError(f.t, err)
 			require.NoError(f.t, w.Add(iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &id, nil, nil, file.Build())))
 		}
@@ -130,7 +133,8 @@ func TestOptimizeHealsManifestsThatEnginesMisread(t *testing.T) {
 		require.Len(t, f.listed(), 4)
 	})
 	t.Run("a decimal without a scale", func(t *testing.T) {
-		partitionedBy(t, iceberg.DecimalTypeOf(10, 0), iceberg.Decimal{Val: decimal128.FromI64(7)}).expectHealed("cannot read")
+		partitionedBy(t, iceberg.DecimalTypeOf(10, 0),
+			iceberg.Decimal{Val: decimal128.FromI64(7)}).expectHealed("cannot read")
 	})
 	t.Run("a full manifest", func(t *testing.T) {
 		f := partitionedBy(t, stringType, "a")
@@ -145,7 +149,8 @@ func TestOptimizeHealsManifestsThatEnginesMisread(t *testing.T) {
 		}
 		f.addTogether(entries...)
 		require.Len(t, f.metadataFaults(), 1)
-		healed, err := f.HeadTable(foreignKey).Apply(t.Context(), tables.NewStage(f.Graph.Graph), tables.Change{Operation: table.OpReplace})
+		healed, err := f.HeadTable(foreignKey).Apply(t.Context(), tables.NewStage(f.Graph.Graph),
+			tables.Change{Operation: table.OpReplace})
 		require.NoError(t, err)
 		faults, err := healed.MetadataFaults(t.Context())
 		require.NoError(t, err)
@@ -167,7 +172,8 @@ func TestOnePartitionSourceIsDroppedAndThenAnotherWidened(t *testing.T) {
 	f := newForeign(t, iceberg.NewSchema(0, key, column(2, "p", iceberg.PrimitiveTypes.Float32), dropped), nil)
 	f.setSpec(
 		iceberg.PartitionField{SourceIDs: []int{2}, FieldID: 1000, Name: "p", Transform: iceberg.IdentityTransform{}},
-		iceberg.PartitionField{SourceIDs: []int{3}, FieldID: 1001, Name: "gone", Transform: iceberg.IdentityTransform{}},
+		iceberg.PartitionField{SourceIDs: []int{3}, FieldID: 1001, Name: "gone",
+			Transform: iceberg.IdentityTransform{}},
 		iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1002, Name: "none", Transform: iceberg.VoidTransform{}})
 	like := entry{partition: map[int]any{1000: float32(0.5), 1001: "x", 1002: nil}}
 	rows := batchOf(t, iceberg.NewSchema(0, key), true, `[{"k":1}]`)

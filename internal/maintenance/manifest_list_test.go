@@ -63,7 +63,8 @@ func keepManifests(t *testing.T, snapshot *table.Snapshot, count int) {
 	listed, err := iceberg.ReadManifestList(bytes.NewReader(whole))
 	require.NoError(t, err)
 	var cut bytes.Buffer
-	err = iceberg.WriteManifestList(2, &cut, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, listed[:count])
+	err = iceberg.WriteManifestList(2, &cut, snapshot.SnapshotID, snapshot.ParentSnapshotID,
+		&snapshot.SequenceNumber, 0, listed[:count])
 	require.NoError(t, err)
 	require.NoError(t, os.Remove(snapshot.ManifestList))
 	require.NoError(t, os.WriteFile(snapshot.ManifestList, cut.Bytes(), 0o600))
@@ -132,7 +133,8 @@ func TestAManifestThatDiffersFromWhatWasCommittedIsFound(t *testing.T) {
 	file.bytes++
 	var list bytes.Buffer
 	other := []iceberg.ManifestFile{f.manifest(f.open().Metadata(), snapshot.SnapshotID, file)}
-	require.NoError(t, iceberg.WriteManifestList(2, &list, snapshot.SnapshotID, nil, &snapshot.SequenceNumber, 0, other))
+	require.NoError(t,
+		iceberg.WriteManifestList(2, &list, snapshot.SnapshotID, nil, &snapshot.SequenceNumber, 0, other))
 	require.NoError(t, os.Remove(snapshot.ManifestList))
 	require.NoError(t, os.WriteFile(snapshot.ManifestList, list.Bytes(), 0o600))
 	_, err := f.HeadTable(foreignKey).Contents(t.Context())

@@ -61,7 +61,8 @@ func open(file []byte) (c container, err error) {
 
 // suits reports whether records can read the file: it is deflated, of Iceberg format version 2 and of that schema.
 func (c container) suits(schema *avro.Schema) bool {
-	return c.has("avro.schema", schema.String()) && c.has("avro.codec", deflate{}.Name()) && c.has("format-version", "2")
+	return c.has("avro.schema", schema.String()) &&
+		c.has("avro.codec", deflate{}.Name()) && c.has("format-version", "2")
 }
 
 // reader returns the file with its header as it now is.

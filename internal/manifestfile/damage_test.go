@@ -40,7 +40,8 @@ func TestEveryFlippedBitAndEveryCutOfOurFilesIsFound(t *testing.T) {
 }
 
 func TestAnotherWritersManifestIsCheckedAgainstItsList(t *testing.T) {
-	file, _ := byLibrary(t, manifestOf(t, []iceberg.Type{iceberg.PrimitiveTypes.Int64}, []any{int64(1)}, []any{int64(2)}))
+	file, _ := byLibrary(t,
+		manifestOf(t, []iceberg.Type{iceberg.PrimitiveTypes.Int64}, []any{int64(1)}, []any{int64(2)}))
 	size := int64(len(file))
 	for name, c := range map[string]struct {
 		length, rows, deletedRows int64
@@ -78,7 +79,8 @@ func TestADeleteManifestNeedsNoContentHeader(t *testing.T) {
 		require.Contains(t, string(file), "\x0econtent\x0edeletes")
 		listed, err := manifestfile.ReadList(list)
 		require.NoError(t, err)
-		decoded, err := manifestfile.Read(listed[0], bytes.Replace(file, []byte("\x0econtent"), []byte("\x0eignored"), 1))
+		decoded, err := manifestfile.Read(listed[0],
+			bytes.Replace(file, []byte("\x0econtent"), []byte("\x0eignored"), 1))
 		require.NoError(t, err)
 		require.Equal(t, iceberg.EntryContentPosDeletes, decoded.Entries[0].Data.ContentType())
 	}

@@ -145,7 +145,8 @@ func (f form) file(data iceberg.DataFile, values []any) any {
 	return &storedFile{
 		Content: data.ContentType(), Path: data.FilePath(), Format: data.FileFormat(), Partition: partition,
 		Rows: data.Count(), Bytes: data.FileSizeBytes(), ColumnSizes: columns(data.ColumnSizes()),
-		Values: columns(data.ValueCounts()), Nulls: columns(data.NullValueCounts()), NaNs: columns(data.NaNValueCounts()),
+		Values: columns(data.ValueCounts()), Nulls: columns(data.NullValueCounts()),
+		NaNs:  columns(data.NaNValueCounts()),
 		Lower: columns(data.LowerBoundValues()), Upper: columns(data.UpperBoundValues()),
 		KeyMetadata: optional(data.KeyMetadata()), Splits: optional(data.SplitOffsets()),
 		EqualityIDs: optional(data.EqualityFieldIDs()), SortOrder: data.SortOrderID(),

@@ -40,7 +40,8 @@ func ReadList(file []byte) ([]iceberg.ManifestFile, error) {
 		return nil, err
 	}
 	for _, m := range listed {
-		if content := m.ManifestContent(); content != iceberg.ManifestContentData && content != iceberg.ManifestContentDeletes {
+		content := m.ManifestContent()
+		if content != iceberg.ManifestContentData && content != iceberg.ManifestContentDeletes {
 			return nil, fmt.Errorf("a manifest is listed with content %d", content)
 		}
 	}

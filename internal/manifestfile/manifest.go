@@ -122,7 +122,8 @@ func (m Manifest) encode(partitions [][]any) ([]byte, error) {
 		if e.Status != iceberg.EntryStatusEXISTING {
 			e.SnapshotID = m.Snapshot.ID
 		}
-		stored[i] = &storedEntry[any]{e.Status, &e.SnapshotID, &e.Sequence, &e.FileSequence, form.file(e.Data, partitions[i])}
+		file := form.file(e.Data, partitions[i])
+		stored[i] = &storedEntry[any]{e.Status, &e.SnapshotID, &e.Sequence, &e.FileSequence, file}
 	}
 	return encode(form.schema, map[string][]byte{
 		"schema": schema, "schema-id": []byte(strconv.Itoa(m.Schema.ID)),

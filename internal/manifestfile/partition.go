@@ -27,7 +27,8 @@ func (p Partitioning) valuesOf(file iceberg.DataFile) ([]any, error) {
 		}
 		values[i] = plainValue(field.Type, byID[field.ID])
 		if values[i] == nil {
-			return nil, fault.Invalid("a value of partition field %.64q cannot be written as its type, %s", field.Name, field.Type)
+			return nil, fault.Invalid("a value of partition field %.64q cannot be written as its type, %s",
+				field.Name, field.Type)
 		}
 	}
 	return values, nil

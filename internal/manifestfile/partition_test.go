@@ -51,9 +51,11 @@ func manifestOf(t *testing.T, kinds []iceberg.Type, rows ...[]any) manifestfile.
 		for i, value := range row {
 			values[1000+i] = value
 		}
-		b, err := iceberg.NewDataFileBuilder(*m.Spec, iceberg.EntryContentData, fmt.Sprint(n), iceberg.ParquetFile, values, nil, nil, 1, 1)
+		b, err := iceberg.NewDataFileBuilder(*m.Spec, iceberg.EntryContentData, fmt.Sprint(n),
+			iceberg.ParquetFile, values, nil, nil, 1, 1)
 		require.NoError(t, err)
-		m.Entries = append(m.Entries, manifestfile.Entry{Status: iceberg.EntryStatusADDED, Sequence: 9, Data: b.Build()})
+		m.Entries = append(m.Entries,
+			manifestfile.Entry{Status: iceberg.EntryStatusADDED, Sequence: 9, Data: b.Build()})
 	}
 	return m
 }
@@ -100,7 +102,8 @@ func TestPartitionValuesSurviveAndTheirSummaryBoundsThem(t *testing.T) {
 		{types.Binary, []any{[]byte{0x80}, []byte{}, []byte{1}}, "[] [80] false false"},
 		{iceberg.FixedTypeOf(2), []any{[]byte{0xff, 0}, []byte{0, 0}}, "[0000] [ff00] false false"},
 		{types.Date, []any{iceberg.Date(-1), iceberg.Date(math.MaxInt32)}, "[ffffffff] [ffffff7f] false false"},
-		{types.Time, []any{iceberg.Time(0), iceberg.Time(86399999999)}, "[0000000000000000] [ff5fd71d14000000] false false"},
+		{types.Time, []any{iceberg.Time(0), iceberg.Time(86399999999)},
+			"[0000000000000000] [ff5fd71d14000000] false false"},
 		{types.Timestamp, []any{iceberg.Timestamp(-1)}, "[ffffffffffffffff] [ffffffffffffffff] false false"},
 		{
 			types.TimestampTz, []any{iceberg.Timestamp(math.MinInt64), iceberg.Timestamp(math.MaxInt64)},
@@ -137,7 +140,8 @@ func TestPartitionValuesSurviveAndTheirSummaryBoundsThem(t *testing.T) {
 				return fmt.Sprintf("[%x]", *bound)
 			}
 			s := listed.Partitions()[1]
-			require.Equal(t, c.summary, fmt.Sprint(show(s.LowerBound), " ", show(s.UpperBound), " ", s.ContainsNull, *s.ContainsNaN))
+			require.Equal(t, c.summary,
+				fmt.Sprint(show(s.LowerBound), " ", show(s.UpperBound), " ", s.ContainsNull, *s.ContainsNaN))
 			_, misleading := m.Partitioning.Misleading(listed.Partitions(), partitions)
 			require.False(t, misleading)
 		})
@@ -146,7 +150,8 @@ func TestPartitionValuesSurviveAndTheirSummaryBoundsThem(t *testing.T) {
 
 func TestValuesFromBeforeAWideningAreWrittenInTheWiderType(t *testing.T) {
 	m := manifestOf(t, []iceberg.Type{types.Int64, types.Float64, iceberg.DecimalTypeOf(20, 1)},
-		[]any{int32(-1), float32(0.5), decimal("-1", 1)}, []any{int64(1 << 40), 0.1, decimal("10000000000000000000", 1)})
+		[]any{int32(-1), float32(0.5), decimal("-1", 1)}, []any{int64(1 << 40), 0.1,
+			decimal("10000000000000000000", 1)})
 	listed, partitions := roundTrip(t, m)
 	require.Equal(t, map[int]any{1000: int64(-1), 1001: 0.5, 1002: decimal("-1", 1)}, partitions[0])
 	require.Len(t, *listed.Partitions()[0].LowerBound, 8)
@@ -221,7 +226,8 @@ func TestATypeThatTwoFieldsShareIsRead(t *testing.T) {
 // The first release stored staged files with iceberg-go's codec, and its workers may run beside ours.
 func TestASingleEntryHasTheBytesOfIcebergGosCodec(t *testing.T) {
 	m := manifestOf(t,
-		[]iceberg.Type{types.String, types.UUID, iceberg.DecimalTypeOf(10, 0), types.Date, types.Float32, types.Binary, types.Time},
+		[]iceberg.Type{types.String, types.UUID, iceberg.DecimalTypeOf(10, 0), types.Date, types.Float32,
+			types.Binary, types.Time},
 		[]any{"", lowUUID, decimal("-7", 0), iceberg.Date(3), float32(1), []byte{1}, nil})
 	file := m.Entries[0].Data
 	theirs, err := codec.EncodeDataFile(file, *m.Spec, m.Schema, 2)

@@ -20,7 +20,8 @@ type Decoded struct {
 // Read decodes the manifest that a list describes as listed, and checks it against that description.
 func Read(listed iceberg.ManifestFile, file []byte) (decoded Decoded, err error) {
 	if listed.Length() > 0 && listed.Length() != int64(len(file)) {
-		return Decoded{}, fmt.Errorf("%s has %d bytes, and is listed with %d", listed.FilePath(), len(file), listed.Length())
+		return Decoded{}, fmt.Errorf("%s has %d bytes, and is listed with %d",
+			listed.FilePath(), len(file), listed.Length())
 	}
 	c, err := open(file)
 	if err != nil {
@@ -84,7 +85,8 @@ func readAny(listed iceberg.ManifestFile, c container) (decoded Decoded, err err
 			return Decoded{}, errNoSequence
 		}
 		fileSequence := *cmp.Or(e.FileSequenceNum(), new(e.SequenceNum()))
-		decoded.Entries = append(decoded.Entries, Entry{e.Status(), e.SnapshotID(), e.SequenceNum(), fileSequence, e.DataFile()})
+		entry := Entry{e.Status(), e.SnapshotID(), e.SequenceNum(), fileSequence, e.DataFile()}
+		decoded.Entries = append(decoded.Entries, entry)
 	}
 	return decoded, nil
 }
@@ -95,7 +97,8 @@ func readUnpartitioned(listed iceberg.ManifestFile, c container) ([]Entry, error
 	spec := iceberg.NewPartitionSpecID(int(listed.PartitionSpecID()))
 	stored, err := records(c, unpartitionedSchema(), func() *storedEntry[iceberg.DataFile] {
 		// Decoding replaces these arguments, which are valid.
-		blank, _ := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "-", iceberg.ParquetFile, nil, nil, nil, 0, 0)
+		blank, _ := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "-", iceberg.ParquetFile, nil,
+			nil, nil, 0, 0)
 		return &storedEntry[iceberg.DataFile]{Data: blank.Build()}
 	})
 	if err != nil {
@@ -112,7 +115,8 @@ func readUnpartitioned(listed iceberg.ManifestFile, c container) ([]Entry, error
 		}
 		switch {
 		case !slices.Contains(contents, e.Data.ContentType()) || ContentOf(e.Data) != listed.ManifestContent():
-			return nil, fmt.Errorf("a manifest of %s has an entry with content %d", listed.ManifestContent(), e.Data.ContentType())
+			return nil, fmt.Errorf("a manifest of %s has an entry with content %d",
+				listed.ManifestContent(), e.Data.ContentType())
 		case e.Status < iceberg.EntryStatusEXISTING || e.Status > iceberg.EntryStatusDELETED:
 			return nil, fmt.Errorf("an entry has status %d", e.Status)
 		case e.Sequence == nil:

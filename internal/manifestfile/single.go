@@ -46,7 +46,8 @@ func (p Partitioning) DecodeFile(record []byte, specID int) (iceberg.DataFile, e
 	if err != nil {
 		return nil, err
 	}
-	decoded, err := decode(iceberg.NewManifestFile(2, "", 0, int32(specID), 0).Content(content).SequenceNum(0, 0).Build(), c)
+	listed := iceberg.NewManifestFile(2, "", 0, int32(specID), 0).Content(content).SequenceNum(0, 0).Build()
+	decoded, err := decode(listed, c)
 	if err != nil {
 		return nil, fmt.Errorf("decode a manifest entry: %w", err)
 	}

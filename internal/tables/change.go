@@ -3,7 +3,6 @@ package tables
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -114,6 +113,9 @@ func (t *Table) addSnapshot(
 		return nil, err
 	}
 	next := newContents(w.Sequence, manifests)
+	if err := w.checkFiles(change, contents, next); err != nil {
+		return nil, err
+	}
 	return next, w.commit(ctx, builder, next, summarize(change, contents, next))
 }
 
@@ -202,7 +204,9 @@ func (w *snapshotWriter) manifest(
 	m.Location = w.table.graph.Store.Location(key)
 	var live []*File
 	for _, file := range files {
-		entry := manifestfile.Entry{SnapshotID: file.snapshotID, Sequence: file.Sequence, FileSequence: file.fileSequence, Data: file.Data}
+		entry := manifestfile.Entry{
+			SnapshotID: file.snapshotID, Sequence: file.Sequence, FileSequence: file.fileSequence, Data: file.Data,
+		}
 		switch {
 		case remove[file.Path]:
 			entry.Status = iceberg.EntryStatusDELETED
@@ -211,8 +215,10 @@ func (w *snapshotWriter) manifest(
 		default:
 			entry.Status, live = iceberg.EntryStatusEXISTING, append(live, file)
 		}
-		if format := file.Data.FileFormat(); format != iceberg.ParquetFile && strings.EqualFold(string(format), string(iceberg.ParquetFile)) && file.Rows > 0 {
-			if entry.Data, err = relabel(file.Data, m.Spec, file.Data.Partition()); err != nil {
+		format, parquet := string(file.Data.FileFormat()), string(iceberg.ParquetFile)
+		if format != parquet && strings.EqualFold(format, parquet) && file.Rows > 0 {
+			entry.Data, err = relabel(file.Data, m.Spec, file.Data.Partition())
+			if err != nil {
 				return manifest{}, err
 			}
 		}
@@ -254,7 +260,9 @@ func (t *Table) schemaWith(ids ...int) *iceberg.Schema {
 }
 
 // commit writes the manifest list and makes the snapshot the head of the table's main branch.
-func (w *snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuilder, contents *Contents, summary *table.Summary) error {
+func (w *snapshotWriter) commit(
+	ctx context.Context, builder *table.MetadataBuilder, contents *Contents, summary *table.Summary,
+) error {
 	t := w.table
 	key := newKey(t.uuid, "metadata", ".list.avro")
 	snapshot := &table.Snapshot{
@@ -278,7 +286,10 @@ func (w *snapshotWriter) commit(ctx context.Context, builder *table.MetadataBuil
 		return err
 	}
 
-	err = errors.Join(builder.AddSnapshot(snapshot), builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.ID, table.BranchRef).Apply(builder))
+	err = builder.AddSnapshot(snapshot)
+	if err == nil {
+		err = builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.ID, table.BranchRef).Apply(builder)
+	}
 	if here, moved := t.relocated(t.Metadata.Location()); err == nil && moved {
 		// Clients write where this says.
 		err = builder.SetLoc(here)

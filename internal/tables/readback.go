@@ -23,7 +23,31 @@ type encodedManifest struct {
 
 // readBack decodes a new snapshot's list and manifests, and fails unless they say what was meant.
 func (w *snapshotWriter) readBack(list []byte, manifests []manifest) error {
-	err := w.compareList(list, manifests)
+	return w.withheld(w.compareList(list, manifests))
+}
+
+// checkFiles fails unless a new snapshot has the files of the last, with the change made and no other.
+func (w *snapshotWriter) checkFiles(change Change, before, after *Contents) error {
+	var want, got tally
+	for _, file := range before.Files() {
+		if !change.Remove[file.Path] {
+			want.add(file.Data)
+		}
+	}
+	for _, added := range change.Add {
+		want.add(added.Data)
+	}
+	for _, file := range after.Files() {
+		got.add(file.Data)
+	}
+	if got != want {
+		return w.withheld(fmt.Errorf("its files add up to %+v, not %+v", got, want))
+	}
+	return nil
+}
+
+// withheld gives a failed check its public words.
+func (w *snapshotWriter) withheld(err error) error {
 	if err == nil {
 		return nil
 	}

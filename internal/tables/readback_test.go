@@ -32,7 +32,7 @@ func addRegionsTable(t *testing.T, g *testkit.Graph, regions ...string) {
 	location := g.Store.Location(tables.Directory(id.String()))
 	metadata, err := table.NewMetadataWithUUID(schema, &spec, table.UnsortedSortOrder, location, nil, id)
 	require.NoError(t, err)
-	_, err = g.Adopt().Commit(t.Context(), graph.About{Actor: "test"}, func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
+	commit := func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
 		stage, change := tables.NewStage(g.Graph), tables.Change{Operation: table.OpAppend}
 		empty, err := tables.Store(ctx, stage, regionsTable, metadata)
 		require.NoError(t, err)
@@ -42,7 +42,8 @@ func addRegionsTable(t *testing.T, g *testkit.Graph, regions ...string) {
 			like := describeIn(t, &spec, region, "-", 1, 1)
 			w, err := empty.NewWriter(ctx, stage, &tables.File{Data: like})
 			require.NoError(t, err)
-			rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, form, strings.NewReader(`[{"region":"`+region+`"}]`))
+			rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, form,
+				strings.NewReader(`[{"region":"`+region+`"}]`))
 			require.NoError(t, err)
 			require.NoError(t, w.Write(rows))
 			file, err := w.Close()
@@ -53,11 +54,14 @@ func addRegionsTable(t *testing.T, g *testkit.Graph, regions ...string) {
 		require.NoError(t, err)
 		update, err := filled.Update(ctx, stage.Keys())
 		return []graph.Update{update}, err
-	})
+	}
+	_, err = g.Adopt().Commit(t.Context(), graph.About{Actor: "test"}, commit)
 	require.NoError(t, err)
 }
 
-func describeIn(t *testing.T, spec *iceberg.PartitionSpec, region any, path string, rows, bytes int64) iceberg.DataFile {
+func describeIn(
+	t *testing.T, spec *iceberg.PartitionSpec, region any, path string, rows, bytes int64,
+) iceberg.DataFile {
 	b, err := iceberg.NewDataFileBuilder(*spec, iceberg.EntryContentData, path, iceberg.ParquetFile,
 		map[int]any{1000: region}, nil, nil, rows, bytes)
 	require.NoError(t, err)
@@ -78,12 +82,15 @@ func TestASnapshotThatDoesNotReadBackIsNotPublished(t *testing.T) {
 		"no lower bound":    {summary: func(s *iceberg.FieldSummary) { s.LowerBound = nil }},
 		"a low upper bound": {summary: func(s *iceberg.FieldSummary) { s.UpperBound = new([]byte("n")) }},
 		"a sequence number": {entry: func(_ *manifestfile.Manifest, e *manifestfile.Entry) { e.Sequence++ }},
-		"a lost entry":      {entry: func(m *manifestfile.Manifest, _ *manifestfile.Entry) { m.Entries = m.Entries[1:] }},
+		"a lost entry": {entry: func(m *manifestfile.Manifest, _ *manifestfile.Entry) {
+			m.Entries = m.Entries[1:]
+		}},
 		"a partition": {entry: func(m *manifestfile.Manifest, e *manifestfile.Entry) {
 			e.Data = inRegion{e.Data, "a"}
 		}},
 		"a file's bounds": {entry: func(m *manifestfile.Manifest, e *manifestfile.Entry) {
-			e.Data = describeIn(t, m.Spec, e.Data.Partition()[1000], e.Data.FilePath(), e.Data.Count(), e.Data.FileSizeBytes())
+			e.Data = describeIn(t, m.Spec, e.Data.Partition()[1000], e.Data.FilePath(), e.Data.Count(),
+				e.Data.FileSizeBytes())
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -105,6 +112,21 @@ func TestASnapshotThatDoesNotReadBackIsNotPublished(t *testing.T) {
 		})
 	}
 	require.Equal(t, contract.TableOptimized, optimize().Outcome)
+}
+
+func TestAChangeThatLosesAFileIsNotStaged(t *testing.T) {
+	t.Parallel()
+	g := testkit.NewGraph(t, "nodes: {Doc: {properties: {}}}")
+	addRegionsTable(t, g, "north")
+	regions := g.HeadTable(regionsTable)
+	contents, err := regions.Contents(t.Context())
+	require.NoError(t, err)
+	// Files are removed by path, so the new entry would go with the old.
+	file := contents.Fragments[0]
+	change := tables.Change{Operation: table.OpReplace, Add: tables.Additions(file.Data),
+		Remove: map[string]bool{file.Path: true}}
+	_, err = regions.Apply(t.Context(), tables.NewStage(g.Graph), change)
+	require.ErrorContains(t, err, "so it was not published")
 }
 
 type inRegion struct {

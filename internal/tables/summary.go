@@ -50,7 +50,8 @@ func summarize(change Change, before, after *Contents) *table.Summary {
 	for name, count := range total.properties("total", "total") {
 		properties[name] = strconv.FormatInt(count, 10)
 	}
-	for _, changed := range []map[string]int64{added.properties("added", "added"), removed.properties("removed", "deleted")} {
+	changes := []map[string]int64{added.properties("added", "added"), removed.properties("removed", "deleted")}
+	for _, changed := range changes {
 		for name, count := range changed {
 			if count > 0 {
 				properties[name] = strconv.FormatInt(count, 10)

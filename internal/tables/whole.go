@@ -122,7 +122,8 @@ func (t *Table) checkWhole(ctx context.Context, snapshot *table.Snapshot, listed
 	if err != nil || whole {
 		return err
 	}
-	return damaged(fmt.Errorf("%s has lost manifests: it lists %v data and delete files", snapshot.ManifestList, counts.live))
+	return damaged(fmt.Errorf("%s has lost manifests: it lists %v data and delete files",
+		snapshot.ManifestList, counts.live))
 }
 
 // keepsParentsFiles is false for an append that has fewer data files than its parent.
