@@ -186,3 +186,17 @@ func TestOnePartitionSourceIsDroppedAndThenAnotherWidened(t *testing.T) {
 	require.Equal(t, map[int]any{1000: 0.5, 1001: "x", 1002: nil}, f.files()[0].Partition())
 	require.Empty(t, f.metadataFaults())
 }
+
+// A version 1 list may leave counts out, and iceberg-go carries that into a version 2 list as -1.
+func TestAManifestThatIsListedWithoutCountsGetsThem(t *testing.T) {
+	t.Parallel()
+	f := newForeign(t, pairSchema, nil)
+	f.alter(asHead(f.nextSnapshot(nil, func(id int64) []iceberg.ManifestFile {
+		m := f.manifest(f.open().Metadata(), id, f.pairs(`[{"k":1}]`))
+		uncounted := iceberg.NewManifestFile(2, m.FilePath(), m.Length(), 0, id).
+			AddedFiles(-1).ExistingFiles(-1).AddedRows(-1).ExistingRows(-1)
+		return []iceberg.ManifestFile{uncounted.Build()}
+	}))...)
+	f.expectHealed("negative count")
+	require.EqualValues(t, 1, f.listed()[0].ExistingDataFiles())
+}
