@@ -52,7 +52,7 @@ func program(ctx context.Context, env []string, args ...string) *exec.Cmd {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return slices.ContainsFunc([]string{"GRAPHKEEP_", "OMNIGRAPH_", "TEMPORAL_", "AWS_"}, func(p string) bool { return strings.HasPrefix(v, p) })
 	})
-	command.Env = slices.Concat(inherited, []string{asProgram + "=1", "AWS_EC2_METADATA_DISABLED=true"}, env)
+	command.Env = slices.Concat(inherited, []string{asProgram + "=1", "AWS_EC2_METADATA_DISABLED=true", "TEMPORAL_VERSION_CHECK_DISABLED=1"}, env)
 	return command
 }
 

@@ -152,11 +152,15 @@ func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
-		// One run at a time needs no partitions, and each step waits for the transfer queue's next poll.
-		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
-			dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
-			dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
-			dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
-		}),
+		temporal.WithDynamicConfigClient(dynamicSettings),
 	)
+}
+
+var dynamicSettings = dynamicconfig.StaticClient{
+	// Left on, Temporal reports to its makers' version service at startup and every day.
+	dynamicconfig.EnableServerVersionCheck.Key(): false,
+	// One run at a time needs no partitions, and each step waits for the transfer queue's next poll.
+	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
+	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+	dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
 }

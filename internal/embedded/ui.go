@@ -16,7 +16,9 @@ func startUI(temporalAddress string, bind netip.AddrPort, log *slog.Logger) (sto
 		TemporalGRPCAddress: temporalAddress,
 		// The UI joins these with a colon, so an IPv6 host keeps its brackets.
 		Host: address[:strings.LastIndexByte(address, ':')], Port: int(bind.Port()),
-		EnableUI: true, DefaultNamespace: Namespace, DisableNewsFetch: true, HideLogs: true,
+		EnableUI: true, DefaultNamespace: Namespace, HideLogs: true,
+		// Each of these would call an outside host: one from the browser, and one from this process.
+		DisableNewsFetch: true, NotifyOnNewVersion: false,
 		CORS: config.CORS{CookieInsecure: true},
 	}))
 	go func() {
