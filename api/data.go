@@ -17,6 +17,14 @@ func (s *server) status(c *call) error {
 	return c.result(maintenance.Status(c.ctx, c.graph, s.Settings.Optimize, false))
 }
 
+func (s *server) verify(c *call) error {
+	var body contract.VerifyRequest
+	if err := c.accept(access.Read, &body); err != nil {
+		return err
+	}
+	return c.result(maintenance.Verify(c.ctx, c.graph, body, s.Log))
+}
+
 func (s *server) commits(c *call) error {
 	if err := c.require(access.Read); err != nil {
 		return err

@@ -85,6 +85,7 @@ func (s *server) routes() http.Handler {
 	graph.DELETE("/schedules/:name", s.onGraph(s.deleteSchedule))
 	graph.POST("/optimize/dry-run", s.onGraph(s.dryRun))
 	graph.GET("/status", s.onGraph(s.status))
+	graph.POST("/verify", s.onGraph(s.verify))
 	graph.GET("/commits", s.onGraph(s.commits))
 	graph.POST("/load", s.onGraph(s.loadFiles))
 	graph.POST("/load/ndjson", s.onGraph(s.loadNDJSON))

@@ -21,6 +21,11 @@ func (g *Graph) Status(ctx context.Context) (contract.Status, error) {
 	return call[contract.Status](ctx, g.client, http.MethodGet, g.path+"/status", nil)
 }
 
+// Verify checks the graph's tables against their files. A fault is in the result, and is no error.
+func (g *Graph) Verify(ctx context.Context, request contract.VerifyRequest) (contract.Verification, error) {
+	return call[contract.Verification](ctx, g.client, http.MethodPost, g.path+"/verify", request)
+}
+
 // Log lists main's retained commits, newest first.
 func (g *Graph) Log(ctx context.Context) (contract.CommitList, error) {
 	return call[contract.CommitList](ctx, g.client, http.MethodGet, g.path+"/commits", nil)

@@ -28,6 +28,8 @@ type TableStatus struct {
 	Bytes         uint64 `json:"bytes"`
 	UnindexedRows uint64 `json:"unindexed_rows"`
 	NeedsOptimize bool   `json:"needs_optimize"`
+	// RowsUpperBound says that equality deletes take an unknown number of Rows, and DeletedRows lacks those.
+	RowsUpperBound bool `json:"rows_upper_bound,omitzero"`
 	// MetadataLocation is set on a direct target only.
 	MetadataLocation string `json:"metadata_location,omitzero"`
 }

@@ -50,6 +50,8 @@ type TableOutcome struct {
 	FragmentsAdded   uint64      `json:"fragments_added"`
 	DurationMS       uint64      `json:"duration_ms"`
 	SourceBytes      uint64      `json:"source_bytes,omitzero"`
+	// ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way.
+	ArrowFallbacks uint64 `json:"arrow_fallbacks,omitzero"`
 }
 
 // ArtifactState is what an optimize did with the adjacency artifact.

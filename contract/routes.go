@@ -90,6 +90,8 @@ func Routes() []Route {
 
 		{Name: "Status", Verb: "GET", Path: graph + "/status", Action: "read", Result: gives[Status](),
 			Summary: "Describe the graph's tables."},
+		{Name: "Verify", Verb: "POST", Path: graph + "/verify", Action: "read", Request: takes[VerifyRequest](limit), Result: gives[Verification](),
+			Summary: "Check the tables against their files, and write nothing."},
 		{Name: "Log", Verb: "GET", Path: graph + "/commits", Action: "read", Result: gives[CommitList](),
 			Summary: "List the retained commits, newest first."},
 		{Name: "LoadFiles", Verb: "POST", Path: graph + "/load", Action: "change", Query: loadQuery, Request: Body{Media: MediaForm}, Result: gives[LoadResult](),

@@ -125,7 +125,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	ok("ClaimWorkItem", `"queue_ref":"a","resource_class":"a","fairness_group":"a"`, `"queue_ref":null,"resource_class":null,"fairness_group":null`, `"lease_ms":1`, `"lease_ms":600000`)
 	require.Contains(t, ok("ReserveDevelopmentLane", `"work_item_fence":"a"`, `"work_item_fence":"lease-fence-v1:1"`, `"idempotency_key":"a"`, `"idempotency_key":"b"`), `"hold":{`)
 	ok("DeferWorkItem", `"next_retry_at_ms":1`, `"next_retry_at_ms":9000000000000`, `"idempotency_key":"a"`, `"idempotency_key":"c"`, `"lease_epoch":1`, `"lease_epoch":2`)
-	for _, name := range []string{"Lookup", "Cancel", "Operations", "Health", "Ready", "Graphs", "Status", "Log", "DryRun", "Load", "LoadFiles", "Get", "Export", "Delete"} {
+	for _, name := range []string{"Lookup", "Cancel", "Operations", "Health", "Ready", "Graphs", "Status", "Verify", "Log", "DryRun", "Load", "LoadFiles", "Get", "Export", "Delete"} {
 		ok(name, table...)
 	}
 	for _, method := range contract.CoordinationMethods() {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -21,7 +22,11 @@ func (a *app) status() *cobra.Command {
 			p.line("graph %s at commit %s", status.Graph, status.Commit)
 			p.line("TABLE\tROWS\tFRAGMENTS\tDELETED ROWS\tUNINDEXED ROWS\tSIZE\tNEEDS OPTIMIZE")
 			for _, t := range status.Tables {
-				p.line("%s\t%d\t%d\t%d\t%d\t%s\t%s", cell(t.TypeKey), t.Rows, t.Fragments, t.DeletedRows, t.UnindexedRows,
+				rows := strconv.FormatUint(t.Rows, 10)
+				if t.RowsUpperBound {
+					rows = "at most " + rows
+				}
+				p.line("%s\t%s\t%d\t%d\t%d\t%s\t%s", cell(t.TypeKey), rows, t.Fragments, t.DeletedRows, t.UnindexedRows,
 					humanize.IBytes(t.Bytes), map[bool]string{true: "yes", false: "no"}[t.NeedsOptimize])
 			}
 		})

@@ -139,6 +139,7 @@ func (t *target) onGraph(body func(ctx context.Context, g graphData, args []stri
 // graphData is what a graph offers both on a root and through a server.
 type graphData interface {
 	Status(context.Context) (contract.Status, error)
+	Verify(context.Context, contract.VerifyRequest) (contract.Verification, error)
 	Log(context.Context) (contract.CommitList, error)
 	Load(context.Context, client.LoadOptions, iter.Seq2[client.File, error]) (contract.LoadResult, error)
 	Delete(context.Context, contract.DeleteRequest) (contract.DeleteResult, error)
@@ -157,6 +158,10 @@ type direct struct {
 
 func (d *direct) Status(ctx context.Context) (contract.Status, error) {
 	return maintenance.Status(ctx, d.graph, d.app.settings.Optimize, true)
+}
+
+func (d *direct) Verify(ctx context.Context, request contract.VerifyRequest) (contract.Verification, error) {
+	return maintenance.Verify(ctx, d.graph, request, d.app.log)
 }
 
 func (d *direct) Log(ctx context.Context) (contract.CommitList, error) {

@@ -51,7 +51,12 @@ type Counts struct {
 	UnlinkedRows int64 `json:"unlinked_rows,omitzero"`
 	// Irregular marks a table that a run must open whatever the counts say.
 	Irregular bool `json:"irregular,omitzero"`
+	// Rules is CountingRules as it was when the counts were taken.
+	Rules int `json:"rules,omitzero"`
 }
+
+// CountingRules rises when a release finds work in tables that earlier ones took for clean.
+const CountingRules = 1
 
 // Update is a change to one entry of the catalog.
 type Update struct {

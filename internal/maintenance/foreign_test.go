@@ -125,14 +125,18 @@ func (f *foreign) put(suffix string, content []byte) (location string) {
 func batchOf(t *testing.T, schema *iceberg.Schema, withIDs bool, rows string) arrow.RecordBatch {
 	form, err := table.SchemaToArrowSchema(schema, nil, withIDs, false)
 	require.NoError(t, err)
+	return arrowRows(t, form, rows)
+}
+
+func arrowRows(t *testing.T, form *arrow.Schema, rows string) arrow.RecordBatch {
 	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, form, strings.NewReader(rows))
 	require.NoError(t, err, rows)
 	return batch
 }
 
-func parquetOf(t *testing.T, batch arrow.RecordBatch) []byte {
+func parquetOf(t *testing.T, batch arrow.RecordBatch, options ...parquet.WriterProperty) []byte {
 	var content bytes.Buffer
-	w, err := pqarrow.NewFileWriter(batch.Schema(), &content, parquet.NewWriterProperties(), pqarrow.DefaultWriterProps())
+	w, err := pqarrow.NewFileWriter(batch.Schema(), &content, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps())
 	require.NoError(t, err)
 	require.NoError(t, w.Write(batch))
 	require.NoError(t, w.Close())
@@ -151,6 +155,8 @@ type entry struct {
 	keyMetadata []byte
 	// sequence is inherited if it is nil.
 	sequence *int64
+	// metrics, if set, adds bounds and counts.
+	metrics func(*iceberg.DataFileBuilder)
 }
 
 func (f *foreign) write(batch arrow.RecordBatch, e entry) entry {
@@ -197,6 +203,9 @@ func (f *foreign) manifest(metadata table.Metadata, snapshot int64, e entry) ice
 	}
 	if e.keyMetadata != nil {
 		file.KeyMetadata(e.keyMetadata)
+	}
+	if e.metrics != nil {
+		e.metrics(file)
 	}
 	data := file.Build()
 	if e.format != "" {

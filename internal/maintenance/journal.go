@@ -38,6 +38,8 @@ type stagedTable struct {
 	Folded   []string         `json:"folded"`
 	Residue  []tables.Packed  `json:"residue"`
 	Sidecars []tables.Sidecar `json:"sidecars"`
+	// Examined says that the first release's fragments which stay were found sound.
+	Examined bool `json:"examined,omitzero"`
 	// Files are the keys of all the above.
 	Files []string `json:"files"`
 }

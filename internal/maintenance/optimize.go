@@ -154,10 +154,6 @@ func (o *Optimize) Run(ctx context.Context) (Result, error) {
 }
 
 // explain gives a table's failure in words that may be recorded, and logs the rest.
-func (o *Optimize) explain(ctx context.Context, key string, err error) string {
-	return explain(ctx, o.Log, key, err)
-}
-
 func explain(ctx context.Context, log *slog.Logger, key string, err error) string {
 	public := fault.Report(ctx, log.With("table", key), err)
 	if public.CorrelationID == "" {

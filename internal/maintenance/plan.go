@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -15,8 +16,15 @@ import (
 
 // tablePlan is the work that one table needs.
 type tablePlan struct {
-	table    *tables.Table
+	table *tables.Table
+	// named says that the request named the table.
+	named    bool
 	contents *tables.Contents
+	deletes  []tables.DeleteFile
+	// flawed holds the paths of the examined fragments that must be replaced.
+	flawed map[string]bool
+	// unexamined are the kept fragments that the first release wrote, and that may be flawed.
+	unexamined []*tables.File
 	// Each bin becomes one fragment.
 	bins [][]*tables.File
 	// kept are the fragments in no bin.
@@ -35,7 +43,7 @@ type tablePlan struct {
 
 // clean reports, from a commit's counts alone, that a table needs nothing.
 func (b Bounds) clean(entry graph.Entry) bool {
-	return !b.dirty(entry) && entry.DeleteFiles == 0
+	return !b.dirty(entry) && entry.DeleteFiles == 0 && entry.Rules >= graph.CountingRules
 }
 
 // dirty reports, from a commit's counts alone, that a table needs a run. A table
@@ -49,48 +57,100 @@ func (b Bounds) dirty(entry graph.Entry) bool {
 // fragment that merging has filled. So runs converge.
 func isSmall(bytes, target int64) bool { return bytes < target/2 }
 
-// plan returns nil for a table that needs nothing. With verify it does not trust
-// the commit's counts, and reads the table's sidecars to find damaged ones.
-func (b Bounds) plan(ctx context.Context, g *graph.Graph, entry graph.Entry, verify bool) (*tablePlan, error) {
-	if !verify && b.clean(entry) {
+// plan returns nil for a table that needs nothing. For a table that the request named, it does not
+// trust the commit's counts, and reads the table's sidecars to find damaged ones.
+func (b Bounds) plan(ctx context.Context, g *graph.Graph, entry graph.Entry, named bool) (*tablePlan, error) {
+	if !named && b.clean(entry) {
 		return nil, nil
 	}
 	t, err := tables.Open(ctx, g, entry)
 	if err != nil {
 		return nil, err
 	}
-	p := &tablePlan{table: t}
-	if p.contents, err = t.Contents(ctx); err != nil {
+	p := &tablePlan{table: t, named: named}
+	if err := p.read(ctx); err != nil {
 		return nil, err
 	}
-	if err := t.Rewritable(p.contents); err != nil {
-		return nil, err
-	}
-	deletes, err := t.ReadDeletes(ctx, p.contents.Deletes)
-	if err != nil {
-		return nil, err
-	}
-	if err := tables.CheckPartitions(deletes, p.contents.Fragments); err != nil {
-		return nil, err
-	}
-	p.deleted, p.equality = tables.Applied(deletes, p.contents.Fragments), t.Equality(p.contents.Deletes)
-	for _, fragments := range byPartition(p.contents.Fragments) {
-		p.pack(fragments, cmp.Or(t.TargetBytes(), b.TargetFileBytes), b.DeletedPercent)
-	}
-	p.fold(deletes)
-	p.lacking = map[tables.SidecarKind][]*tables.File{}
-	for _, kind := range []tables.SidecarKind{tables.KeyIndex, tables.Adjacency} {
-		for _, fragment := range p.kept {
-			if t.Lacks(kind, fragment) || verify && t.Keeps(kind) && !t.Intact(ctx, kind, fragment) {
-				p.lacking[kind] = append(p.lacking[kind], fragment)
-			}
-		}
-	}
-	p.measure()
+	p.layOut(ctx, b)
 	if len(p.reasons()) == 0 {
 		return nil, nil
 	}
+	if err := checkBranches(t, named); err != nil {
+		return nil, err
+	}
 	return p, nil
+}
+
+// checkBranches leaves a table to its writer while that is likely to fast-forward main to a branch.
+func checkBranches(t *tables.Table, named bool) error {
+	if branch, ahead := t.BranchAhead(); ahead && !named {
+		return conflict(fmt.Sprintf("branch %.80q is ahead of main, and could not be fast-forwarded after a rewrite; "+
+			"name the table in a run to optimize it all the same", branch))
+	}
+	return nil
+}
+
+func (p *tablePlan) read(ctx context.Context) (err error) {
+	t := p.table
+	if p.contents, err = t.Contents(ctx); err != nil {
+		return err
+	}
+	if err := t.Rewritable(p.contents); err != nil {
+		return err
+	}
+	if p.deletes, err = t.ReadDeletes(ctx, p.contents.Deletes); err != nil {
+		return err
+	}
+	p.deleted, p.equality = tables.Applied(p.deletes, p.contents.Fragments), t.Equality(p.contents.Deletes)
+	return t.CheckDeletes(ctx, p.deletes, p.contents.Fragments)
+}
+
+// layOut decides what happens to each file.
+func (p *tablePlan) layOut(ctx context.Context, b Bounds) {
+	t := p.table
+	p.bins, p.kept, p.folded, p.unexamined, p.measures = nil, nil, nil, nil, measures{}
+	for _, fragments := range byPartition(p.contents.Fragments) {
+		p.pack(fragments, cmp.Or(t.TargetBytes(), b.TargetFileBytes), b.DeletedPercent)
+	}
+	p.fold(p.deletes)
+	p.lacking = map[tables.SidecarKind][]*tables.File{}
+	for _, fragment := range p.kept {
+		for _, kind := range []tables.SidecarKind{tables.KeyIndex, tables.Adjacency} {
+			if t.Lacks(kind, fragment) || p.named && t.Keeps(kind) && !t.Intact(ctx, kind, fragment) {
+				p.lacking[kind] = append(p.lacking[kind], fragment)
+			}
+		}
+		if t.Unexamined(fragment) {
+			p.unexamined = append(p.unexamined, fragment)
+		}
+	}
+	p.measure()
+}
+
+// examine reads the unexamined fragments, and adds those that are flawed to the plan.
+func (p *tablePlan) examine(ctx context.Context, b Bounds, log *slog.Logger) error {
+	p.flawed = map[string]bool{}
+	// A new layout may keep a fragment that was to be merged.
+	for examined := map[string]bool{}; ; p.layOut(ctx, b) {
+		flawed := len(p.flawed)
+		for _, fragment := range p.unexamined {
+			if examined[fragment.Path] {
+				continue
+			}
+			flaw, err := p.table.Examine(ctx, fragment)
+			if err != nil {
+				return err
+			}
+			examined[fragment.Path] = true
+			if flaw != "" {
+				p.flawed[fragment.Path] = true
+				log.InfoContext(ctx, "a data file will be replaced", "table", p.table.Key, "file", fragment.Path, "flaw", flaw)
+			}
+		}
+		if len(p.flawed) == flawed {
+			return nil
+		}
+	}
 }
 
 // byPartition groups files, keeping their order within and between the groups.
@@ -112,7 +172,7 @@ func (p *tablePlan) pack(fragments []*tables.File, target, deletedPercent int64)
 	// needed holds for a fragment that is worth rewriting even alone.
 	needed := func(f *tables.File) bool {
 		deleted := p.deleted.Count(f.Path)
-		return f.Rows == 0 || f.Displaced || p.equality.MayApply(f) ||
+		return f.Rows == 0 || f.Displaced || p.flawed[f.Path] || p.equality.MayApply(f) ||
 			deleted > 0 && (isSmall(f.Bytes, target) || deleted*100 >= f.Rows*deletedPercent)
 	}
 	var bin []*tables.File
@@ -211,6 +271,7 @@ func (p *tablePlan) reasons() string {
 	add(dropped, "drop %d deleted rows")
 	add(int64(len(p.folded)), "fold %d delete files")
 	add(int64(len(p.equality.Files)), "apply %d equality delete files")
+	add(int64(len(p.unexamined)), "examine %d fragments that the first release wrote")
 	add(p.indexRows, "index %d rows")
 	add(int64(len(p.lacking[tables.Adjacency])), "add %d kept fragments to the adjacency artifact")
 	if work := p.contents.ManifestWork(); work != "" {

@@ -97,7 +97,7 @@ func (d *drafter) rebase(ctx context.Context, ref graph.Ref, head *graph.Commit,
 	if lost, err := d.txn.Lost(ctx, ref, staged.Files); err != nil || len(lost) > 0 {
 		return rebased{err: reclaimed}, err
 	}
-	update, err := staged.rebase(ctx, d.run.Graph, entry)
+	update, err := staged.rebase(ctx, d.run.Graph, entry, d.run.Tables != nil)
 	if ctx.Err() != nil || errors.Is(err, tables.ErrUnwritable) {
 		return rebased{}, cmp.Or(context.Cause(ctx), err)
 	}

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,7 +36,7 @@ type destination struct {
 }
 
 // rebase stages the rewrite as a change to the table's state in entry.
-func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.Entry) (graph.Update, error) {
+func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.Entry, named bool) (graph.Update, error) {
 	if entry.UUID != s.UUID {
 		return graph.Update{}, replaced
 	}
@@ -45,7 +46,7 @@ func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.En
 	}
 	contents, err := t.Contents(ctx)
 	if err == nil {
-		err = t.Rewritable(contents)
+		err = cmp.Or(t.Rewritable(contents), checkBranches(t, named))
 	}
 	if err != nil {
 		return graph.Update{}, err
@@ -54,7 +55,7 @@ func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.En
 	if err != nil {
 		return graph.Update{}, err
 	}
-	stage := tables.NewStage(g)
+	stage := tables.NewRewriteStage(g)
 	if err := carryDeletes(ctx, t, stage, contents, moved, &change); err != nil {
 		return graph.Update{}, err
 	}
@@ -81,6 +82,9 @@ func (s *stagedTable) rebase(ctx context.Context, g *graph.Graph, entry graph.En
 // every later delete still counts as later.
 func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables.Change, map[string]destination, error) {
 	change := tables.Change{Operation: table.OpReplace, Remove: map[string]bool{}, Sidecars: s.Sidecars}
+	if s.Examined {
+		change.Properties = tables.Examined(s.Sequence)
+	}
 	live, moved := tables.ByPath(contents.Files()), map[string]destination{}
 	add := func(packed tables.Packed) (string, error) {
 		file, err := t.Unpack(packed)
@@ -99,7 +103,7 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 			}
 		}
 		for _, source := range output.Sources {
-			if live[source.Path] == nil {
+			if !s.stillLive(live[source.Path]) {
 				return change, nil, rewritten
 			}
 			if to.dropped, err = source.Dropped.unpack(); err == nil {
@@ -113,7 +117,7 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 		}
 	}
 	for _, path := range s.Folded {
-		if live[path] == nil {
+		if !s.stillLive(live[path]) {
 			return change, nil, rewritten
 		}
 		change.Remove[path] = true
@@ -124,6 +128,11 @@ func (s *stagedTable) change(t *tables.Table, contents *tables.Contents) (tables
 		}
 	}
 	return change, moved, s.checkEquality(t, contents, change.Remove)
+}
+
+// stillLive is false for a file that was removed, even if it was then added again: other deletes apply to it now.
+func (s *stagedTable) stillLive(file *tables.File) bool {
+	return file != nil && file.Sequence <= s.Sequence
 }
 
 // checkEquality makes sure that each equality delete takes the same rows after the
@@ -178,6 +187,9 @@ func carryDeletes(ctx context.Context, t *tables.Table, stage *tables.Stage, con
 			return err
 		}
 		local := fragments[files[0].Partition]
+		if err := t.CheckDeletes(ctx, deletes, local); err != nil {
+			return err
+		}
 		applied := tables.Applied(deletes, local)
 		if !slices.ContainsFunc(local, func(f *tables.File) bool { return change.Remove[f.Path] && applied[f.Path] != nil }) {
 			continue

@@ -24,13 +24,13 @@ const (
 
 // plans yields the plan of each table from the cursor on, working ahead.
 func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*tablePlan, error] {
-	g, verify := o.Graph, o.Tables != nil
-	if verify {
+	g, named := o.Graph, o.Tables != nil
+	if named {
 		g = g.Afresh()
 	}
 	return pipeline.Ahead(ctx, o.order[cursor.Next:], int(o.Bounds.PlanningConcurrency)+1,
 		func(ctx context.Context, entry graph.Entry) (*tablePlan, error) {
-			return o.Bounds.plan(ctx, g, entry, verify)
+			return o.Bounds.plan(ctx, g, entry, named)
 		})
 }
 
@@ -75,6 +75,9 @@ func (o *Optimize) visit(ctx context.Context, cursor *Cursor, plan *tablePlan, e
 	}
 	started := time.Now()
 	result := &tableResult{Outcome: contract.TableOutcome{TypeKey: o.order[cursor.Next].Key}}
+	if err == nil {
+		err = plan.examine(ctx, o.Bounds, o.Log)
+	}
 	if err == nil && o.admit(cursor, plan, &result.Outcome) {
 		err = o.stage(ctx, cursor, plan, result)
 	}
@@ -117,7 +120,7 @@ func (o *Optimize) setback(ctx context.Context, epoch uint64, outcome contract.T
 			return deferred(outcome, contract.DeferConflict, string(reclaimed))
 		}
 	}
-	return undone(outcome, contract.TableFailed, "", o.explain(ctx, outcome.TypeKey, err))
+	return undone(outcome, contract.TableFailed, "", explain(ctx, o.Log, outcome.TypeKey, err))
 }
 
 func deferred(outcome contract.TableOutcome, reason contract.DeferReason, detail string) contract.TableOutcome {

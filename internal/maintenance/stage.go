@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 
@@ -20,18 +21,20 @@ type stager struct {
 	stage  *tables.Stage
 	staged stagedTable
 	// written are the new fragments.
-	written []iceberg.DataFile
+	written   []iceberg.DataFile
+	fallbacks int
+	log       *slog.Logger
 }
 
 func (o *Optimize) stage(ctx context.Context, cursor *Cursor, plan *tablePlan, result *tableResult) error {
-	s := &stager{tablePlan: plan, stage: tables.NewStage(o.Graph)}
-	s.staged = stagedTable{UUID: plan.table.UUID(), Sequence: plan.contents.Sequence}
+	s := &stager{tablePlan: plan, stage: tables.NewRewriteStage(o.Graph), log: o.Log}
+	s.staged = stagedTable{UUID: plan.table.UUID(), Sequence: plan.contents.Sequence, Examined: len(plan.unexamined) > 0}
 	for _, bin := range plan.bins {
 		if err := s.rewrite(ctx, bin); err != nil {
 			return err
 		}
 	}
-	result.Outcome.FragmentsAdded = uint64(len(s.written))
+	result.Outcome.FragmentsAdded, result.Outcome.ArrowFallbacks = uint64(len(s.written)), uint64(s.fallbacks)
 	for _, file := range plan.equality.Files {
 		s.staged.Folded = append(s.staged.Folded, file.Path)
 	}
@@ -54,12 +57,12 @@ func (o *Optimize) stage(ctx context.Context, cursor *Cursor, plan *tablePlan, r
 			Detail:  fault.Cut(fmt.Sprintf("%s would take the artifact past its limit of %d bytes", plan.table.Key, o.Bounds.ArtifactBytes)),
 		}
 	case err != nil:
-		result.Artifact = contract.ArtifactOutcome{Outcome: contract.ArtifactFailed, Detail: o.explain(ctx, plan.table.Key, err)}
+		result.Artifact = contract.ArtifactOutcome{Outcome: contract.ArtifactFailed, Detail: explain(ctx, o.Log, plan.table.Key, err)}
 	case written > 0:
 		result.Artifact.Outcome = contract.ArtifactRefreshed
 	}
 
-	if len(plan.bins)+len(s.staged.Folded)+len(s.staged.Sidecars) == 0 && plan.contents.ManifestWork() == "" {
+	if len(plan.bins)+len(s.staged.Folded)+len(s.staged.Sidecars)+len(plan.unexamined) == 0 && plan.contents.ManifestWork() == "" {
 		result.Outcome.Outcome = contract.TableUnchanged
 		return nil
 	}
@@ -86,21 +89,31 @@ func (s *stager) rewrite(ctx context.Context, bin []*tables.File) error {
 		output.Sources, live = append(output.Sources, source), live+s.live(fragment)
 	}
 	if live > 0 {
-		file, err := s.table.Rewrite(ctx, s.stage, bin, s.deleted)
-		if err != nil {
-			return err
-		}
-		if err := checkRows(file.Count(), live); err != nil {
-			return err
-		}
-		packed, err := s.table.Pack(file)
-		if err != nil {
-			return err
-		}
-		output.File, s.written = &packed, append(s.written, file)
+		output.File, err = s.write(ctx, bin, live)
+	} else {
+		// Nothing else would open these files, and the count of live rows rests on their entries.
+		err = s.table.CheckRows(ctx, bin)
 	}
 	s.staged.Outputs = append(s.staged.Outputs, output)
-	return nil
+	return err
+}
+
+func (s *stager) write(ctx context.Context, bin []*tables.File, live int64) (*tables.Packed, error) {
+	rewritten, err := s.table.Rewrite(ctx, s.stage, bin, s.deleted)
+	if err != nil {
+		return nil, err
+	}
+	if rewritten.Fallbacks > 0 {
+		s.fallbacks += rewritten.Fallbacks
+		s.log.InfoContext(ctx, "data files were merged through Arrow, which is slower",
+			"table", s.table.Key, "files", rewritten.Fallbacks, "reason", rewritten.Fallback.Error())
+	}
+	if err := checkRows(rewritten.File.Count(), live); err != nil {
+		return nil, err
+	}
+	s.written = append(s.written, rewritten.File)
+	packed, err := s.table.Pack(rewritten.File)
+	return &packed, err
 }
 
 // checkRows compares the rows of a new file, or of the table as it will be

@@ -2,10 +2,12 @@ package maintenance
 
 import (
 	"context"
+	"slices"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/tables"
 )
 
 // Status describes the head's tables, and says which of them a run within
@@ -25,6 +27,9 @@ func Status(ctx context.Context, g *graph.Graph, bounds Bounds, locations bool) 
 			if locations {
 				table.MetadataLocation = g.Store.Location(entry.Metadata)
 			}
+			if entry.Declared == "" && entry.DeleteFiles > 0 && countRows(ctx, g, entry, &table) != nil {
+				table.NeedsOptimize = true
+			}
 			if !table.NeedsOptimize {
 				// A table that cannot be planned needs a run too, which will say why.
 				plan, err := bounds.plan(ctx, g, entry, false)
@@ -35,4 +40,28 @@ func Status(ctx context.Context, g *graph.Graph, bounds Bounds, locations bool) 
 		return err
 	})
 	return status, err
+}
+
+// countRows corrects a commit's counts for another engine's deletes, which may name a row
+// twice, name a file that is gone, or go by value.
+func countRows(ctx context.Context, g *graph.Graph, entry graph.Entry, status *contract.TableStatus) error {
+	t, err := tables.Open(ctx, g, entry)
+	if err != nil {
+		return err
+	}
+	contents, err := t.Contents(ctx)
+	if err != nil {
+		return err
+	}
+	status.RowsUpperBound = slices.ContainsFunc(contents.Fragments, t.Equality(contents.Deletes).MayApply)
+	live, err := t.LiveRows(ctx)
+	if err != nil {
+		return err
+	}
+	var stored int64
+	for _, fragment := range contents.Fragments {
+		stored += fragment.Rows
+	}
+	status.Rows, status.DeletedRows = uint64(max(live, 0)), uint64(stored-live)
+	return nil
 }

@@ -13,63 +13,67 @@ const (
 	maxPageBound  = 128
 )
 
-// bounds are the least and greatest of some values. They are nil for no values.
-// With a NaN among the values they are never written: readers differ on where it sorts.
-type bounds struct {
-	least, greatest []byte
-	nan             bool
+// tally is what the writer knows of some values of one column: a page's, a chunk's or a file's.
+type tally struct {
+	// least and greatest are nil if there is no value but NaN.
+	least, greatest    []byte
+	count, nulls, nans int64
 }
 
-func (l *leaf) boundsOf(values []byte) bounds {
-	var b bounds
-	for float := l.isFloat(); len(values) > 0; {
-		size := l.size(values)
-		value := values[:size]
-		if values = values[size:]; l.width == 0 {
-			value = value[4:]
-		}
+func isNaN(value []byte) bool { return math.IsNaN(float(value)) }
+
+func (l *leaf) tallyOf(p *page, seen *[]bool) tally {
+	t := tally{count: int64(p.count), nulls: int64(p.count - p.present)}
+	floats, anyNaN := l.isFloat(), false
+	for value := range p.distinct(seen) {
 		switch {
-		case float && math.IsNaN(l.float(value)):
-			b.nan = true
-		case b.least == nil:
-			b.least, b.greatest = value, value
-		case l.compare(value, b.greatest) > 0:
-			b.greatest = value
-		case l.compare(value, b.least) < 0:
-			b.least = value
+		case floats && isNaN(value):
+			anyNaN = true
+		case t.least == nil:
+			t.least, t.greatest = value, value
+		case l.compare(value, t.greatest) > 0:
+			t.greatest = value
+		case l.compare(value, t.least) < 0:
+			t.least = value
 		}
 	}
-	b.least, b.greatest = bytes.Clone(b.least), bytes.Clone(b.greatest)
-	if b.least != nil && l.isFloat() {
-		// Parquet wants a bound of zero to cover both zeros.
-		if l.float(b.least) == 0 {
-			b.least[l.width-1] = 0x80
-		}
-		if l.float(b.greatest) == 0 {
-			b.greatest[l.width-1] = 0
-		}
+	if anyNaN {
+		t.nans = p.nans()
 	}
-	return b
+	t.least, t.greatest = bytes.Clone(t.least), bytes.Clone(t.greatest)
+	// Engines differ on whether the two zeros are equal, so a bound of zero covers both.
+	if floats && t.least != nil && float(t.least) == 0 {
+		t.least[l.width-1] = 0x80
+	}
+	if floats && t.greatest != nil && float(t.greatest) == 0 {
+		t.greatest[l.width-1] = 0
+	}
+	return t
 }
 
-func (l *leaf) union(a, b bounds) bounds {
+func (l *leaf) union(a, b tally) tally {
 	if a.least == nil || b.least != nil && l.compare(b.least, a.least) < 0 {
 		a.least = b.least
 	}
 	if a.greatest == nil || b.greatest != nil && l.compare(b.greatest, a.greatest) > 0 {
 		a.greatest = b.greatest
 	}
-	a.nan = a.nan || b.nan
+	a.count, a.nulls, a.nans = a.count+b.count, a.nulls+b.nulls, a.nans+b.nans
 	return a
 }
 
-func (b bounds) within(limit int) bool {
-	return b.least != nil && !b.nan && max(len(b.least), len(b.greatest)) <= limit
+// bounded reports whether bounds may be stated: in a page index, a footer or a manifest. Readers
+// skip data by them, so they must hold in every reader's order. Readers differ on where a NaN
+// sorts, and Java compares UUIDs as signed numbers where the others compare bytes.
+func (l *leaf) bounded(t tally) bool {
+	return t.least != nil && t.nans == 0 && (!l.isUUID() || bytes.Equal(t.least, t.greatest))
 }
 
-func (b bounds) statistics(nulls int64) format.Statistics {
-	if !b.within(maxChunkBound) {
-		return format.Statistics{NullCount: nulls}
+func (t tally) within(limit int) bool { return max(len(t.least), len(t.greatest)) <= limit }
+
+func (l *leaf) statistics(t tally, wanted bool) format.Statistics {
+	if !wanted || !l.bounded(t) || !t.within(maxChunkBound) {
+		return format.Statistics{NullCount: t.nulls}
 	}
-	return format.Statistics{NullCount: nulls, MinValue: b.least, MaxValue: b.greatest}
+	return format.Statistics{NullCount: t.nulls, MinValue: t.least, MaxValue: t.greatest}
 }

@@ -2,177 +2,152 @@ package splice
 
 import (
 	"bytes"
-	"encoding/binary"
-	"fmt"
-	"hash/crc32"
 	"math/bits"
 	"slices"
 
-	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/rle"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
-
-	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-// maxPageBytes bounds what one page may decode to. A repeated dictionary value
-// can make a small page huge, and the general reader takes that in batches.
-const maxPageBytes = 256 << 20
+const (
+	// readAhead is how much of a column chunk one request to storage asks for.
+	readAhead = 4 << 20
+	// maxPageLevels bounds the values and nulls of a page that this package decodes.
+	maxPageLevels = 1 << 24
+)
 
 // oldDictionary is what Parquet 1.0 writers call both a dictionary page's encoding and its data pages'.
 const oldDictionary = format.PlainDictionary //nolint:staticcheck // such files must still be read
 
-// page is a decoded data page.
-type page struct {
-	// count is the number of levels: values, nulls and empty lists. A kind of level that is always 0 is left out.
-	count                  int
-	repetition, definition []uint8
-	values                 []byte
-	present                int
-}
-
-func (p *page) reset() {
-	*p = page{repetition: p.repetition[:0], definition: p.definition[:0], values: p.values[:0]}
-}
-
-// rows counts the rows that start in the page.
-func (p *page) rows() int64 {
-	if len(p.repetition) == 0 {
-		return int64(p.count)
-	}
-	return int64(bytes.Count(p.repetition, []byte{0}))
-}
-
-// storedPage is a page's body as a file holds it.
-type storedPage struct {
-	body         []byte
-	uncompressed int
-}
-
-// decoder reads the column chunks of one leaf. Its buffers serve chunk after chunk.
+// decoder reads a column chunk as pages of an output's column. Its buffers serve chunk after chunk.
 type decoder struct {
-	leaf  *leaf
-	codec format.CompressionCodec
-	rest  []byte
+	// from is the column as it is stored, and to as the output has it.
+	from, to *leaf
+	column   sourceColumn
+	codec    format.CompressionCodec
+	pages    pageReader
 
-	page page
-	// stored is set if the current page is a version 1 page of PLAIN values, which any chunk with its codec can hold.
+	page   page
 	stored storedPage
+	// storedDictionary has no body until the chunk's dictionary has been read.
+	storedDictionary storedPage
 
-	chunk, plain, expanded, dictionary []byte
-	// starts holds the offset of each dictionary value, and the end of the last.
-	starts  []int32
-	indexes []int32
+	dictionary, plain, widened values
+	encodings                  encodings
+	decompressed               []byte
+	definition                 []uint8
 }
 
-func (d *decoder) open(p piece, column int) (err error) {
-	chunk := &p.group.Columns[column]
-	start := chunk.MetaData.DataPageOffset
-	if first := chunk.MetaData.DictionaryPageOffset; first > 0 && (first < start || start == 0) {
-		start = first
-	}
-	if chunk.FilePath != "" || chunk.MetaData.Type != d.leaf.kind {
+func (d *decoder) open(source *Source, group *format.RowGroup, column sourceColumn, to *leaf) error {
+	d.from, d.to, d.column = &source.leaves[column.index], to, column
+	chunk := &group.Columns[column.index]
+	m := &chunk.MetaData
+	if chunk.FilePath != "" || m.Type != d.from.kind {
 		return unsuited("a column chunk is elsewhere")
 	}
-	d.chunk, err = p.source.read(d.chunk, start, chunk.MetaData.TotalCompressedSize)
-	d.rest, d.codec, d.starts = d.chunk, chunk.MetaData.Codec, d.starts[:0]
+	span := ChunkSpan(m.DictionaryPageOffset, m.DataPageOffset, m.TotalCompressedSize)
+	d.pages.file, d.pages.end, d.pages.ahead = source.file, span.Offset+span.Length, readAhead
+	d.pages.seek(span.Offset)
+	d.codec, d.storedDictionary.body = m.Codec, d.storedDictionary.body[:0]
+	d.dictionary.reset(to.width)
+	d.page.row, d.page.count, d.page.repetition = 0, 0, d.page.repetition[:0]
+	return source.check(span)
+}
+
+// resumePoint is a data page at which a row starts.
+type resumePoint struct{ offset, row int64 }
+
+// resume skips to a page of the chunk that was just opened, by way of its dictionary.
+func (d *decoder) resume(at resumePoint) error {
+	first, err := d.pages.read(d.pages.next)
+	if err == nil && first.header.Type == format.DictionaryPage {
+		err = d.readDictionary(first)
+	}
+	d.pages.seek(at.offset)
+	d.page.row = at.row
 	return err
 }
 
-// next decodes the chunk's next data page into d.page, and reports whether there was one.
-func (d *decoder) next() (bool, error) {
-	for len(d.rest) > 0 {
-		var header format.PageHeader
-		reader := compact.NewReaderFromBytes(d.rest)
-		if err := thrift.NewDecoder(reader).Decode(&header); err != nil {
-			return false, unsuited("a page header does not parse")
-		}
-		rest, size := d.rest[reader.BytesRead():], int(header.UncompressedPageSize)
-		if header.CompressedPageSize < 0 || int(header.CompressedPageSize) > len(rest) || size < 0 || size > maxPageBytes {
-			return false, unsuited("a page's size is out of range")
-		}
-		body := rest[:header.CompressedPageSize]
-		d.rest, d.stored = rest[len(body):], storedPage{}
-		if header.CRC != 0 && uint32(header.CRC) != crc32.ChecksumIEEE(body) {
-			return false, fmt.Errorf("%w: a page does not match its checksum", storage.ErrDamaged)
-		}
+// next returns the chunk's next data page, which lasts until the next call, or nil at its end.
+func (d *decoder) next() (_ *page, err error) {
+	d.page.row += d.page.rows()
+	d.page.count, d.page.repetition, d.page.stored = 0, d.page.repetition[:0], nil
+	for d.pages.next < d.pages.end {
+		d.stored, err = d.pages.read(d.pages.next)
+		header := &d.stored.header
 		switch {
+		case err != nil:
+		case header.UncompressedPageSize < 0 || header.UncompressedPageSize > maxPageBytes:
+			err = unsuited("a page is too large")
+		case header.Type == format.DictionaryPage:
+			err = d.readDictionary(d.stored)
 		case header.Type == format.DataPage && header.DataPageHeader.Valid:
-			return true, d.version1(header.DataPageHeader.V, body, size)
+			err = d.version1(header.DataPageHeader.V)
 		case header.Type == format.DataPageV2 && header.DataPageHeaderV2.Valid:
-			return true, d.version2(header.DataPageHeaderV2.V, body, size)
-		case header.Type != format.DictionaryPage || !header.DictionaryPageHeader.Valid:
-			return false, unsuited("an unknown sort of page")
+			err = d.version2(header.DataPageHeaderV2.V)
+		default:
+			err = unsuited("an unknown sort of page")
 		}
-		if err := d.readDictionary(header.DictionaryPageHeader.V, body, size); err != nil {
-			return false, err
+		if err != nil {
+			return nil, err
+		}
+		if d.page.count > 0 {
+			return &d.page, nil
 		}
 	}
-	return false, nil
+	return nil, nil
 }
 
-func (d *decoder) decompress(buffer *[]byte, body []byte, size int) (_ []byte, err error) {
-	if d.codec == format.Uncompressed {
-		return body, nil
+func (d *decoder) readDictionary(stored storedPage) error {
+	header := stored.header.DictionaryPageHeader
+	isPlain := header.V.Encoding == format.Plain || header.V.Encoding == oldDictionary
+	if !header.Valid || !isPlain || header.V.NumValues < 0 || d.from.kind == format.Boolean || d.dictionary.len() > 0 {
+		return unsuited("an unusual dictionary")
 	}
-	if !slices.Contains([]format.CompressionCodec{format.Zstd, format.Snappy, format.Gzip, format.Brotli, format.Lz4Raw}, d.codec) {
-		return nil, unsuited("an unusual codec")
-	}
-	if *buffer = slices.Grow((*buffer)[:0], size); size > 0 {
-		*buffer, err = parquet.LookupCompressionCodec(d.codec).Decode(*buffer, body)
-	}
-	if err != nil || len(*buffer) != size {
-		return nil, fmt.Errorf("%w: a page does not decompress to its size: %v", storage.ErrDamaged, err) //nolint:errorlint // it may be nil
-	}
-	return *buffer, nil
-}
-
-func (d *decoder) readDictionary(header format.DictionaryPageHeader, body []byte, size int) error {
-	values, err := d.decompress(&d.plain, body, size)
+	data, err := decompressPage(&d.decompressed, stored.body, d.codec, int(stored.header.UncompressedPageSize))
 	if err != nil {
 		return err
 	}
-	plain := header.Encoding == format.Plain || header.Encoding == oldDictionary
-	if !plain || d.leaf.kind == format.Boolean || header.NumValues < 0 || d.leaf.extent(values, int(header.NumValues)) < 0 {
-		return unsuited("the dictionary does not parse")
+	entries, err := d.readValues(format.Plain, data, int(header.V.NumValues))
+	if err != nil {
+		return err
 	}
-	d.dictionary, d.starts = append(d.dictionary[:0], values...), append(d.starts[:0], 0)
-	for i := range int(header.NumValues) {
-		d.starts = append(d.starts, d.starts[i]+int32(d.leaf.size(values[d.starts[i]:])))
-	}
+	d.dictionary.addFrom(&page{values: entries}, 0, entries.len())
+	stored.body = append(d.storedDictionary.body[:0], stored.body...)
+	d.storedDictionary = stored
 	return nil
 }
 
-func (d *decoder) version1(header format.DataPageHeader, body []byte, size int) error {
-	data, err := d.decompress(&d.plain, body, size)
+func (d *decoder) version1(header format.DataPageHeader) error {
+	data, err := decompressPage(&d.decompressed, d.stored.body, d.codec, int(d.stored.header.UncompressedPageSize))
 	if err != nil {
 		return err
 	}
-	cut := func(most uint8, encoding format.Encoding) (levels []byte) {
-		if most == 0 {
-			return nil
-		}
-		if encoding != format.RLE || len(data) < 4 || int(binary.LittleEndian.Uint32(data)) > len(data)-4 {
-			err = unsuited("the levels are not run-length encoded")
-			return nil
-		}
-		end := 4 + int(binary.LittleEndian.Uint32(data))
-		levels, data = data[4:end], data[end:]
-		return levels
+	repetition, data, first := cutLevels(data, d.from.maxRepetition, header.RepetitionLevelEncoding)
+	definition, data, second := cutLevels(data, d.from.maxDefinition, header.DefinitionLevelEncoding)
+	if !first || !second {
+		return unsuited("the levels are not run-length encoded")
 	}
-	repetition := cut(d.leaf.maxRepetition, header.RepetitionLevelEncoding)
-	definition := cut(d.leaf.maxDefinition, header.DefinitionLevelEncoding)
-	if err != nil {
-		return err
-	}
-	if header.Encoding == format.Plain {
-		d.stored = storedPage{body, size}
+	usual := header.Encoding == format.Plain || isIndexed(header.Encoding)
+	if usual && d.column.levels == nil && d.column.widen == nil {
+		d.page.stored = &d.stored
 	}
 	return d.decode(int(header.NumValues), repetition, definition, header.Encoding, data)
 }
 
-func (d *decoder) version2(header format.DataPageHeaderV2, body []byte, size int) (err error) {
+func cutLevels(data []byte, most uint8, encoding format.Encoding) (levels, rest []byte, ok bool) {
+	if most == 0 {
+		return nil, data, true
+	}
+	if encoding != format.RLE || len(data) < 4 || int(little.Uint32(data)) > len(data)-4 {
+		return nil, nil, false
+	}
+	end := 4 + int(little.Uint32(data))
+	return data[4:end], data[end:], true
+}
+
+func (d *decoder) version2(header format.DataPageHeaderV2) (err error) {
+	body, size := d.stored.body, int(d.stored.header.UncompressedPageSize)
 	repetitionEnd := int(header.RepetitionLevelsByteLength)
 	definitionEnd := repetitionEnd + int(header.DefinitionLevelsByteLength)
 	if repetitionEnd < 0 || definitionEnd < repetitionEnd || definitionEnd > min(len(body), size) {
@@ -180,71 +155,114 @@ func (d *decoder) version2(header format.DataPageHeaderV2, body []byte, size int
 	}
 	data := body[definitionEnd:]
 	if compressed, set := header.IsCompressed.Get(); compressed || !set {
-		if data, err = d.decompress(&d.plain, data, size-definitionEnd); err != nil {
+		data, err = decompressPage(&d.decompressed, data, d.codec, size-definitionEnd)
+		if err != nil {
 			return err
 		}
 	}
 	return d.decode(int(header.NumValues), body[:repetitionEnd], body[repetitionEnd:definitionEnd], header.Encoding, data)
 }
 
+func isIndexed(encoding format.Encoding) bool {
+	return encoding == format.RLEDictionary || encoding == oldDictionary
+}
+
 func (d *decoder) decode(count int, repetition, definition []byte, encoding format.Encoding, data []byte) (err error) {
+	if count < 0 || count > maxPageLevels {
+		return unsuited("a page has too many values")
+	}
 	p := &d.page
-	if p.count, p.present = count, count; count < 0 {
-		return unsuited("a page has a negative count")
-	}
-	if p.repetition, err = decodeLevels(p.repetition, repetition, d.leaf.maxRepetition, count); err != nil {
+	p.count, p.present, p.indexed = count, count, isIndexed(encoding)
+	if p.repetition, err = decodeLevels(p.repetition, repetition, d.from.maxRepetition, count); err != nil {
 		return err
 	}
-	if p.definition, err = decodeLevels(p.definition, definition, d.leaf.maxDefinition, count); err != nil {
+	if count > 0 && p.row == 0 && !p.startsRow(0) {
+		return unsuited("a column starts in the middle of a row")
+	}
+	if err := d.readDefinition(definition); err != nil {
 		return err
 	}
-	if d.leaf.maxDefinition > 0 {
-		p.present = bytes.Count(p.definition, []byte{d.leaf.maxDefinition})
+	if p.indexed {
+		return d.readIndexes(data)
 	}
-	switch {
-	case encoding == format.RLEDictionary || encoding == oldDictionary:
-		return d.expand(data)
-	case encoding != format.Plain:
-		return unsuited("an unusual encoding")
-	case d.leaf.kind == format.Boolean && len(data)*8 >= p.present:
-		d.expanded = d.expanded[:0]
-		for i := range p.present {
-			d.expanded = append(d.expanded, data[i/8]>>(i%8)&1)
-		}
-		data = d.expanded
-	}
-	end := d.leaf.extent(data, p.present)
-	if end < 0 {
-		return unsuited("a page has fewer values than it says")
-	}
-	p.values = data[:end]
-	return nil
+	p.values, err = d.readValues(encoding, data, p.present)
+	return err
 }
 
 func levelEncoding(most uint8) *rle.Encoding { return &rle.Encoding{BitWidth: bits.Len8(most)} }
 
-func decodeLevels(levels []uint8, encoded []byte, most uint8, count int) (_ []uint8, err error) {
+func decodeLevels(levels []uint8, encoded []byte, most uint8, count int) ([]uint8, error) {
 	if most == 0 || count == 0 {
 		return levels[:0], nil
 	}
-	if levels, err = levelEncoding(most).DecodeLevels(levels, encoded); err != nil || len(levels) < count || slices.Max(levels[:count]) > most {
+	levels, err := levelEncoding(most).DecodeLevels(levels, encoded)
+	if err != nil || len(levels) < count || slices.Max(levels[:count]) > most {
 		return levels, unsuited("the levels do not parse")
 	}
 	return levels[:count], nil
 }
 
-// expand replaces a page's dictionary indexes with their values.
-func (d *decoder) expand(data []byte) (err error) {
-	if d.indexes, err = new(rle.DictionaryEncoding).DecodeInt32(d.indexes, data); err != nil || len(d.indexes) < d.page.present {
+func (d *decoder) readDefinition(encoded []byte) (err error) {
+	p, mapped := &d.page, d.column.levels
+	if d.definition, err = decodeLevels(d.definition, encoded, d.from.maxDefinition, p.count); err != nil {
+		return err
+	}
+	if d.from.maxDefinition > 0 {
+		p.present = bytes.Count(d.definition, []byte{d.from.maxDefinition})
+	}
+	if mapped != nil {
+		if d.from.maxDefinition == 0 {
+			d.definition = append(d.definition, make([]uint8, p.count)...)
+		}
+		for i, level := range d.definition {
+			d.definition[i] = mapped[level]
+		}
+		if bytes.IndexByte(d.definition, noLevel) >= 0 {
+			return unsuited("a required column holds a null")
+		}
+	}
+	p.definition = d.definition
+	if d.to.maxDefinition == 0 {
+		p.definition = nil
+	}
+	return nil
+}
+
+func (d *decoder) readIndexes(data []byte) (err error) {
+	p := &d.page
+	p.values, p.indexes = &d.dictionary, p.indexes[:0]
+	if p.present == 0 {
+		return nil
+	}
+	p.indexes, err = new(rle.DictionaryEncoding).DecodeInt32(p.indexes, data)
+	if err != nil || len(p.indexes) < p.present {
 		return unsuited("the dictionary indexes do not parse")
 	}
-	d.expanded = d.expanded[:0]
-	for _, index := range d.indexes[:d.page.present] {
-		if index < 0 || int(index) >= len(d.starts)-1 || len(d.expanded) > maxPageBytes {
-			return unsuited("a dictionary index is out of range, or its page too large")
+	p.indexes = p.indexes[:p.present]
+	entries := uint32(d.dictionary.len())
+	for _, index := range p.indexes {
+		if uint32(index) >= entries {
+			return unsuited("a dictionary index is out of range")
 		}
-		d.expanded = append(d.expanded, d.dictionary[d.starts[index]:d.starts[index+1]]...)
 	}
-	d.page.values = d.expanded
 	return nil
+}
+
+// readValues returns count values in the output's type.
+func (d *decoder) readValues(encoding format.Encoding, data []byte, count int) (*values, error) {
+	data, err := d.encodings.toPlain(d.from, encoding, data, count)
+	if err != nil {
+		return nil, err
+	}
+	if !d.plain.parse(d.from.width, data, count) {
+		return nil, unsuited("a page has fewer values than it says")
+	}
+	if d.column.widen == nil {
+		return &d.plain, nil
+	}
+	d.widened.reset(d.to.width)
+	for i := range count {
+		d.widened.data = d.column.widen(d.widened.data, d.plain.at(i))
+	}
+	return &d.widened, nil
 }

@@ -3,63 +3,89 @@ package splice
 import (
 	"bytes"
 	"hash/maphash"
-
-	"github.com/parquet-go/parquet-go/format"
+	"math/bits"
+	"slices"
 )
 
 var dictionarySeed = maphash.MakeSeed()
 
 // dictionary numbers the distinct values of a column chunk.
 type dictionary struct {
-	// A chunk's pages use the dictionary until one does not, and never after.
-	closed bool
-	// values holds count values, as PLAIN encoding has them.
-	values []byte
-	count  int
+	entries values
+	// limit bounds the size of the entries.
+	limit int
+	// numbers is keyed by a value's hash, which spares a copy of each value.
+	numbers map[uint64]int32
+	// renumbered gives our number, plus one, for each entry of the dictionary that pages now come with.
+	renumbered []int32
 
-	// entries is keyed by a value's hash, which spares a copy of each value.
-	entries map[uint64]dictionaryEntry
-	indexes []int32
+	// count and plainBytes are of all the values numbered, as they would be without a dictionary.
+	count, plainBytes int
 }
 
-// dictionaryEntry is a value's number, and where it starts in values.
-type dictionaryEntry struct{ index, offset int32 }
-
-func (d *dictionary) reset() {
-	clear(d.entries)
-	*d = dictionary{values: d.values[:0], entries: d.entries, indexes: d.indexes}
+func (d *dictionary) reset(width, limit int) {
+	// To clear a map takes time by the most that it ever held.
+	if d.numbers == nil || len(d.numbers) > 16<<10 {
+		d.numbers = map[uint64]int32{}
+	}
+	clear(d.numbers)
+	d.entries.reset(width)
+	d.limit, d.count, d.plainBytes = limit, 0, 0
+	d.nextSource()
 }
 
-// number puts the indexes of a page's values in d.indexes. If the page is better
-// off without the dictionary, it closes the dictionary as it was and reports false.
-func (d *dictionary) number(l *leaf, p *page) bool {
-	if d.closed || l.kind == format.Boolean || p.present == 0 && d.count == 0 {
-		d.closed = true
-		return false
+// nextSource says that indexed pages will refer to another dictionary from now on.
+func (d *dictionary) nextSource() { d.renumbered = d.renumbered[:0] }
+
+// number appends the numbers of a page's values from first up to end. It reports false, with
+// indexes as they were, if the dictionary is full.
+func (d *dictionary) number(indexes []int32, p *page, first, end int) ([]int32, bool) {
+	had, size := len(indexes), 0
+	indexes = slices.Grow(indexes, end-first)
+	if p.indexed && len(d.renumbered) < p.values.len() {
+		d.renumbered = append(d.renumbered, make([]int32, p.values.len()-len(d.renumbered))...)
 	}
-	if d.entries == nil {
-		d.entries = map[uint64]dictionaryEntry{}
-	}
-	before, count := len(d.values), d.count
-	// The page is worth it while what it adds to the dictionary is under half its own size.
-	room := min(before+len(p.values)/2, pageBytes)
-	d.indexes = d.indexes[:0]
-	for values := p.values; len(values) > 0; {
-		value := values[:l.size(values)]
-		values = values[len(value):]
-		hash := maphash.Bytes(dictionarySeed, value)
-		entry, known := d.entries[hash]
-		// A PLAIN value gives its own length, so it is no prefix of another. Two with one hash each get a number.
-		if !known || !bytes.HasPrefix(d.values[entry.offset:], value) {
-			entry = dictionaryEntry{int32(d.count), int32(len(d.values))}
-			if d.values = append(d.values, value...); len(d.values) > room {
-				d.values, d.count, d.closed = d.values[:before], count, true
-				return false
-			}
-			d.entries[hash] = entry
-			d.count++
+	for i := first; i < end; i++ {
+		var number int32
+		if !p.indexed {
+			number = d.find(p.values.at(i))
+		} else if number = d.renumbered[p.indexes[i]] - 1; number < 0 {
+			number = d.find(p.values.at(int(p.indexes[i])))
+			d.renumbered[p.indexes[i]] = number + 1
 		}
-		d.indexes = append(d.indexes, entry.index)
+		if number < 0 {
+			return indexes[:had], false
+		}
+		indexes = append(indexes, number)
+		size += d.entries.offset(int(number)+1) - d.entries.offset(int(number))
 	}
-	return true
+	d.count, d.plainBytes = d.count+end-first, d.plainBytes+size
+	return indexes, true
+}
+
+// find returns a value's number, or -1 if it is new and does not fit. Two values with one hash
+// take turns in the map, and may each get several numbers.
+func (d *dictionary) find(value []byte) int32 {
+	hash := maphash.Bytes(dictionarySeed, value)
+	if number, known := d.numbers[hash]; known && bytes.Equal(d.entries.at(int(number)), value) {
+		return number
+	}
+	if len(d.entries.data)+len(value) > d.limit {
+		return -1
+	}
+	number := int32(d.entries.len())
+	d.entries.add(value)
+	d.numbers[hash] = number
+	return number
+}
+
+// pays reports whether the values so far take clearly less room with the dictionary than without.
+func (d *dictionary) pays() bool {
+	indexBytes := d.count * bits.Len(uint(d.entries.len())) / 8
+	return len(d.entries.data)+indexBytes < d.plainBytes*3/4
+}
+
+// hopeless reports whether values repeat so seldom that they must come from a set of about a million or more.
+func (d *dictionary) hopeless() bool {
+	return d.count >= 8<<10 && d.count-d.entries.len() < d.count/200
 }

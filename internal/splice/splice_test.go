@@ -3,6 +3,7 @@ package splice_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -33,6 +34,7 @@ var (
 	memoryPool = memory.DefaultAllocator
 	codecs     = []compress.Compression{
 		compress.Codecs.Zstd, compress.Codecs.Uncompressed, compress.Codecs.Snappy, compress.Codecs.Gzip, compress.Codecs.Lz4Raw, compress.Codecs.Brotli,
+		compress.Codecs.Lz4,
 	}
 	types = []arrow.DataType{
 		arrow.FixedWidthTypes.Boolean, arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int64, arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
@@ -105,7 +107,7 @@ func (g generator) batch(schema *arrow.Schema, rows int) arrow.RecordBatch {
 
 func encode(t require.TestingT, schema *arrow.Schema, batches []arrow.RecordBatch, options ...parquet.WriterProperty) []byte {
 	var out bytes.Buffer
-	w, err := pqarrow.NewFileWriter(schema, &out, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps())
+	w, err := pqarrow.NewFileWriter(schema, &out, parquet.NewWriterProperties(append(options, parquet.WithRootRepetition(parquet.Repetitions.Required))...), pqarrow.DefaultWriterProps())
 	require.NoError(t, err)
 	for _, batch := range batches {
 		require.NoError(t, w.WriteBuffered(batch))
@@ -114,23 +116,87 @@ func encode(t require.TestingT, schema *arrow.Schema, batches []arrow.RecordBatc
 	return out.Bytes()
 }
 
-func join(template []byte, codec compress.Compression, files [][]byte, dropped []*roaring64.Bitmap) ([]byte, error) {
+// numbered gives each field an id by its place, as an Iceberg table would.
+func numbered(fields ...arrow.Field) *arrow.Schema {
+	var last int
+	var number func(arrow.Field) arrow.Field
+	number = func(field arrow.Field) arrow.Field {
+		last++
+		field.Metadata = fieldID(last)
+		switch of := field.Type.(type) {
+		case *arrow.MapType:
+			field.Type = arrow.MapOfFields(number(of.KeyField()), number(of.ItemField()))
+		case *arrow.ListType:
+			field.Type = arrow.ListOfField(number(of.ElemField()))
+		case *arrow.StructType:
+			inner := of.Fields()
+			for i := range inner {
+				inner[i] = number(inner[i])
+			}
+			field.Type = arrow.StructOf(inner...)
+		}
+		return field
+	}
+	out := make([]arrow.Field, len(fields))
+	for i, field := range fields {
+		out[i] = number(field)
+	}
+	return arrow.NewSchema(out, nil)
+}
+
+func fieldID(id int) arrow.Metadata {
+	return arrow.MetadataFrom(map[string]string{"PARQUET:field_id": fmt.Sprint(id)})
+}
+
+// errUnproven is a written file that fails its audit.
+var errUnproven = errors.New("the audit disagrees with the writer")
+
+// write returns the file that feed makes, once it has passed its audit.
+func write(schema *arrow.Schema, options splice.Options, feed func(*splice.Layout, *splice.Writer) error) ([]byte, error) {
 	var out bytes.Buffer
-	w, err := splice.NewWriter(&out, template, splice.Codec{Kind: codec, Level: compress.DefaultCompressionLevel})
+	layout, err := splice.NewLayout(schema)
 	if err != nil {
 		return nil, err
 	}
-	for i, data := range files {
-		source, err := w.Open(bytes.NewReader(data), int64(len(data)))
-		if err == nil {
-			err = w.Append(context.Background(), source, dropped[i])
-		}
-		if err != nil {
-			return nil, err
-		}
+	w, err := layout.NewWriter(&out, options)
+	if err != nil {
+		return nil, err
 	}
-	_, err = w.Close(context.Background())
-	return out.Bytes(), err
+	if err := feed(layout, w); err != nil {
+		return nil, err
+	}
+	written, err := w.Close(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	found, err := splice.Audit(context.Background(), bytes.NewReader(out.Bytes()), int64(out.Len()))
+	if err != nil || !found.SameRows(written) {
+		return nil, fmt.Errorf("%w: %v", errUnproven, err) //nolint:errorlint // it may be nil
+	}
+	return out.Bytes(), nil
+}
+
+func appendFile(layout *splice.Layout, w *splice.Writer, data []byte, dropped *roaring64.Bitmap) error {
+	source, err := layout.Open(bytes.NewReader(data), int64(len(data)), func(int) bool { return true })
+	if err != nil {
+		return err
+	}
+	return w.Append(context.Background(), source, dropped)
+}
+
+var zstd = splice.Options{Codec: compress.Codecs.Zstd}
+
+// join merges files. dropped may be shorter than files.
+func join(schema *arrow.Schema, options splice.Options, files [][]byte, dropped ...*roaring64.Bitmap) ([]byte, error) {
+	dropped = append(slices.Clone(dropped), make([]*roaring64.Bitmap, len(files))...)
+	return write(schema, options, func(layout *splice.Layout, w *splice.Writer) error {
+		for i, data := range files {
+			if err := appendFile(layout, w, data, dropped[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func open(t require.TestingT, data []byte, batchSize int64) (*file.Reader, pqarrow.RecordReader) {
@@ -147,8 +213,10 @@ func open(t require.TestingT, data []byte, batchSize int64) (*file.Reader, pqarr
 func spell(batch arrow.RecordBatch) string { return fmt.Sprint(batch.Columns()) }
 
 type sample struct {
-	schema  *arrow.Schema
-	files   [][]byte
+	schema *arrow.Schema
+	files  [][]byte
+	// batches holds the rows of each file.
+	batches []arrow.RecordBatch
 	dropped []*roaring64.Bitmap
 	// kept holds the surviving rows, in runs.
 	kept []arrow.RecordBatch
@@ -164,6 +232,7 @@ func (s *sample) add(t require.TestingT, g generator, rows, dropPercent int, opt
 			start = row + 1
 		}
 	}
+	s.batches = append(s.batches, batch)
 	s.files, s.dropped = append(s.files, encode(t, s.schema, []arrow.RecordBatch{batch}, options...)), append(s.dropped, dropped)
 }
 
@@ -173,7 +242,7 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 		for i, of := range rapid.SliceOfN(rapid.SampledFrom(types), 1, 3).Draw(t, "types") {
 			fields = append(fields, arrow.Field{Name: fmt.Sprint("c", i), Type: of, Nullable: rapid.Bool().Draw(t, "nullable")})
 		}
-		s, codec := &sample{schema: arrow.NewSchema(fields, nil)}, rapid.SampledFrom(codecs).Draw(t, "codec")
+		s, codec := &sample{schema: numbered(fields...)}, rapid.SampledFrom(codecs).Draw(t, "codec")
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		for range 1 + random.IntN(4) {
 			g := generator{random, []int64{1, 40, 1 << 40}[random.IntN(3)], []int64{0, 20, 20, 100}[random.IntN(4)]}
@@ -184,7 +253,22 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 				parquet.WithDataPageSize(1<<(12+random.IntN(6))), parquet.WithMaxRowGroupLength([]int64{60, 5000, 1 << 20}[random.IntN(3)]),
 				parquet.WithPageIndexEnabled(true))
 		}
-		joined, err := join(encode(t, s.schema, nil), codec, s.files, s.dropped)
+		options := splice.Options{
+			Codec: codec, Reencode: random.IntN(4) == 0, GroupBytes: []int64{0, 0, 20_000}[random.IntN(3)], GroupRows: []int64{0, 0, 777}[random.IntN(3)],
+			PageBytes: []int{0, 0, 500}[random.IntN(3)], PageRows: []int{0, 0, 33}[random.IntN(3)], DictionaryBytes: []int{0, 0, 100}[random.IntN(3)],
+			Columns: map[int]splice.ColumnOptions{1: {BloomRate: []float64{0, 0.01}[random.IntN(2)]}},
+		}
+		joined, err := write(s.schema, options, func(layout *splice.Layout, w *splice.Writer) (err error) {
+			for i, batch := range s.batches {
+				if half := batch.NumRows() / 2; random.IntN(3) == 0 {
+					err = errors.Join(err, w.Begin(context.Background(), splice.Origin{Dropped: s.dropped[i], BytesPerRow: float64(random.IntN(3))}),
+						w.Write(context.Background(), batch.NewSlice(0, half)), w.Write(context.Background(), batch.NewSlice(half, batch.NumRows())))
+				} else {
+					err = errors.Join(err, appendFile(layout, w, s.files[i], s.dropped[i]))
+				}
+			}
+			return err
+		})
 		require.NoError(t, err)
 		gotFile, got := open(t, joined, 1<<20)
 		wantFile, want := open(t, encode(t, s.schema, s.kept), 1<<20)
@@ -195,7 +279,8 @@ func TestASplicedFileEqualsItsRowsWrittenAtOnce(t *testing.T) {
 		require.True(t, want.Next() && got.Next(), got.Err())
 		require.True(t, spell(want.RecordBatch()) == spell(got.RecordBatch()), "the rows differ")
 
-		for column := range wantFile.MetaData().Schema.NumColumns() {
+		// The audit has checked the statistics of every row group. Those of a single one are also as tight as Arrow's.
+		for column := 0; gotFile.NumRowGroups() == 1 && column < wantFile.MetaData().Schema.NumColumns(); column++ {
 			want := statistics(t, wantFile, column)
 			if want.nulls == want.values {
 				want.bounds = "" // arrow-go gives a boolean column of nulls the bounds true to false
@@ -255,12 +340,12 @@ func TestPyarrowAndDuckDBReadASplicedFile(t *testing.T) {
 	for i, of := range types {
 		fields = append(fields, arrow.Field{Name: fmt.Sprint("c", i), Type: of, Nullable: i%2 == 0})
 	}
-	s, random := &sample{schema: arrow.NewSchema(fields, nil)}, rand.New(rand.NewPCG(1, 1))
-	zstd := parquet.WithCompression(compress.Codecs.Zstd)
-	s.add(t, generator{random, 30, 10}, 500, 10, zstd)
-	s.add(t, generator{random, 1 << 40, 10}, 10_000, 0, zstd, parquet.WithDictionaryDefault(false))
-	s.add(t, generator{random, 1, 100}, 50, 0, zstd)
-	joined, err := join(encode(t, s.schema, nil), compress.Codecs.Zstd, s.files, s.dropped)
+	s, random := &sample{schema: numbered(fields...)}, rand.New(rand.NewPCG(1, 1))
+	compressed := parquet.WithCompression(compress.Codecs.Zstd)
+	s.add(t, generator{random, 30, 10}, 500, 10, compressed)
+	s.add(t, generator{random, 1 << 40, 10}, 10_000, 0, compressed, parquet.WithDictionaryDefault(false))
+	s.add(t, generator{random, 1, 100}, 50, 0, compressed)
+	joined, err := join(s.schema, zstd, s.files, s.dropped...)
 	require.NoError(t, err)
 	got, want := filepath.Join(t.TempDir(), "got.parquet"), filepath.Join(t.TempDir(), "want.parquet")
 	require.NoError(t, os.WriteFile(got, joined, 0o600))
@@ -268,47 +353,55 @@ func TestPyarrowAndDuckDBReadASplicedFile(t *testing.T) {
 	require.Equal(t, "pyarrow True\nduckdb True\n", string(testkit.Python(t, "testdata/same_rows.py", got, want)))
 }
 
-func numbers(of arrow.DataType, id int, options ...parquet.WriterProperty) func(*testing.T) []byte {
-	return func(t *testing.T) []byte {
-		schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: of, Metadata: arrow.MetadataFrom(map[string]string{"PARQUET:field_id": fmt.Sprint(id)})}}, nil)
-		values := make([]string, 20_000)
-		for i := range values {
-			values[i] = fmt.Sprint(i * 7919)
-		}
-		column, _, err := array.FromJSON(memoryPool, of, strings.NewReader("["+strings.Join(values, ",")+"]"))
-		require.NoError(t, err)
-		batch := array.NewRecordBatch(schema, []arrow.Array{column}, int64(len(values)))
-		return encode(t, schema, []arrow.RecordBatch{batch}, append(options, parquet.WithDictionaryDefault(false))...)
-	}
+func oneColumn(of arrow.DataType, id int, nullable bool) *arrow.Schema {
+	return arrow.NewSchema([]arrow.Field{{Name: "n", Type: of, Nullable: nullable, Metadata: fieldID(id)}}, nil)
 }
 
+func rowsOf(t require.TestingT, schema *arrow.Schema, text string) []arrow.RecordBatch {
+	batch, _, err := array.RecordFromJSON(memoryPool, schema, strings.NewReader(text), array.WithUseNumber())
+	require.NoError(t, err)
+	return []arrow.RecordBatch{batch}
+}
+
+func numbers(t require.TestingT, of arrow.DataType, id int, options ...parquet.WriterProperty) []byte {
+	values := make([]string, 20_000)
+	for i := range values {
+		values[i] = fmt.Sprintf(`{"n":%d}`, i*7919)
+	}
+	schema := oneColumn(of, id, false)
+	return encode(t, schema, rowsOf(t, schema, "["+strings.Join(values, ",")+"]"), append(options, parquet.WithDictionaryDefault(false))...)
+}
+
+var longs = oneColumn(arrow.PrimitiveTypes.Int64, 1, false)
+
 func TestAFileThatMeansSomethingElseIsUnsuited(t *testing.T) {
-	template := numbers(arrow.PrimitiveTypes.Int64, 1)(t)
-	for name, source := range map[string]func(*testing.T) []byte{
-		"another field":   numbers(arrow.PrimitiveTypes.Int64, 2),
-		"a narrower type": numbers(arrow.PrimitiveTypes.Int32, 1),
-		"unsigned":        numbers(arrow.PrimitiveTypes.Uint64, 1),
-		"a timestamp":     numbers(arrow.FixedWidthTypes.Timestamp_ms, 1),
-		"delta encoding":  numbers(arrow.PrimitiveTypes.Int64, 1, parquet.WithEncoding(parquet.Encodings.DeltaBinaryPacked)),
+	nullable := oneColumn(arrow.PrimitiveTypes.Int64, 1, true)
+	for name, source := range map[string][]byte{
+		"another field": numbers(t, arrow.PrimitiveTypes.Int64, 2),
+		"no field id":   numbers(t, arrow.PrimitiveTypes.Int64, -1),
+		"another type":  numbers(t, arrow.PrimitiveTypes.Float64, 1),
+		"unsigned":      numbers(t, arrow.PrimitiveTypes.Uint64, 1),
+		"a timestamp":   numbers(t, arrow.FixedWidthTypes.Timestamp_ms, 1),
+		"a null":        encode(t, nullable, rowsOf(t, nullable, `[{"n":1},{"n":null}]`)),
 	} {
-		_, err := join(template, compress.Codecs.Zstd, [][]byte{source(t)}, []*roaring64.Bitmap{nil})
+		_, err := join(longs, zstd, [][]byte{source})
 		require.ErrorIs(t, err, splice.ErrUnsuited, name)
 	}
 }
 
 func TestALargePageIsCopiedButNeverUnchecked(t *testing.T) {
 	// At another level than the output's, so that compressing it again would change it.
-	source := numbers(arrow.PrimitiveTypes.Int64, 1, parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(19))(t)
+	source := numbers(t, arrow.PrimitiveTypes.Int64, 1, parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(19))
 	middle := len(source) / 2
-	joined, err := join(source, compress.Codecs.Zstd, [][]byte{source}, []*roaring64.Bitmap{nil})
+	joined, err := join(longs, zstd, [][]byte{source, source})
 	require.NoError(t, err)
-	require.True(t, bytes.Contains(joined, source[middle:middle+1000]))
+	require.Equal(t, 2, bytes.Count(joined, source[middle:middle+1000]))
 
-	uncompressed, err := join(source, compress.Codecs.Uncompressed, [][]byte{source}, []*roaring64.Bitmap{nil})
+	uncompressed, err := join(longs, splice.Options{}, [][]byte{source})
 	require.NoError(t, err)
 	for _, damaged := range [][]byte{source, uncompressed} {
 		damaged[middle] ^= 1
-		_, err = join(joined, compress.Codecs.Zstd, [][]byte{damaged}, []*roaring64.Bitmap{nil})
+		_, err = join(longs, zstd, [][]byte{damaged})
 		require.ErrorIs(t, err, storage.ErrDamaged)
 	}
 }

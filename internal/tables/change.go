@@ -35,6 +35,8 @@ type Change struct {
 	Remove map[string]bool
 	// Sidecars are recorded beside the table's, for fragments that stay live.
 	Sidecars []Sidecar
+	// Properties are set on the table.
+	Properties iceberg.Properties
 }
 
 // Addition is a new data or delete file.
@@ -95,6 +97,9 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 	}
 	if err := t.recordSidecars(builder, contents, change.Sidecars); err != nil {
 		return nil, err
+	}
+	if err := builder.SetProperties(change.Properties); err != nil {
+		return nil, fmt.Errorf("set the properties of %s: %w", t.Key, err)
 	}
 	return t.successor(ctx, stage, builder, contents)
 }

@@ -12,17 +12,17 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 )
 
-// The field ids of a declared table's id column, and of a position delete's path.
+// The field ids of a declared table's id column, and of a position delete's two columns.
 const (
-	idField   = 1
-	pathField = 2147483546
+	idField       = 1
+	pathField     = 2147483546
+	positionField = 2147483545
 )
 
 // Positions is a set of rows: for each fragment's path, positions in that file.
@@ -109,18 +109,23 @@ func Applied(deletes []DeleteFile, fragments []*File) Positions {
 	return applied
 }
 
-// CheckPartitions refuses a position delete for a fragment of another partition.
-// Some readers apply it and some do not, so no rewrite keeps the rows of both.
-func CheckPartitions(deletes []DeleteFile, fragments []*File) error {
-	byPath := ByPath(fragments)
+// CheckDeletes refuses position deletes that a rewrite could not carry over faithfully. Readers
+// disagree on one that names a data file of another partition. One past a file's recorded rows
+// takes nothing, provided that the file has no more.
+func (t *Table) CheckDeletes(ctx context.Context, deletes []DeleteFile, fragments []*File) error {
+	byPath, overrun := ByPath(fragments), map[string]*File{}
 	for _, d := range deletes {
-		for path := range d.Listed {
-			if f := byPath[path]; f != nil && f.Partition != d.Partition && f.Sequence <= d.Sequence {
+		for path, positions := range d.Listed {
+			switch f := byPath[path]; {
+			case f == nil || f.Sequence > d.Sequence:
+			case f.Partition != d.Partition:
 				return fault.Invalid("a position delete file names a fragment of another partition, and readers disagree on whether it applies")
+			case positions.Maximum() >= uint64(f.Rows):
+				overrun[path] = f
 			}
 		}
 	}
-	return nil
+	return t.CheckRows(ctx, slices.Collect(maps.Values(overrun)))
 }
 
 // ByPath indexes files.
@@ -170,11 +175,7 @@ func (t *Table) WriteDeletes(ctx context.Context, stage *Stage, like *File, rows
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	w, err := t.newWriter(ctx, stage, like, table.DataFileArgs{
-		Schema: iceberg.PositionalDeleteSchema, Content: iceberg.EntryContentPosDeletes,
-		// Whole paths as bounds let a reader skip the file.
-		Properties: iceberg.Properties{table.DefaultWriteMetricsModeKey: "full"},
-	}, ".deletes.parquet")
+	w, err := t.newWriter(ctx, stage, fileKind{content: iceberg.EntryContentPosDeletes, like: like})
 	if err != nil {
 		return nil, err
 	}

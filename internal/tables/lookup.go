@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -148,7 +149,7 @@ func (t *Table) ReadRow(ctx context.Context, row Row) (_ arrow.RecordBatch, err 
 	defer t.describe(&err, "a data file")
 	defer guard(&err)
 	if err := r.records.SeekToRow(row.Position); err != nil {
-		return nil, err
+		return nil, cmp.Or(r.checked.Err(), err)
 	}
 	return r.next(ctx)
 }

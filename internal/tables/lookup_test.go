@@ -48,8 +48,8 @@ nodes:
       counts: list<long>
       point: vector<2>?
 `)
-	// A rewrite ends a row group after the first source group that takes it past 1<<19 rows.
-	const rows = 1<<19 + 300_000
+	// A rewrite joins row groups up to 1<<20 rows.
+	const rows = 1<<20 + 1000
 	line := func(i int) string {
 		data := fmt.Sprintf(`"kind":"k%d","counts":[%s]`, i%5, strings.TrimSuffix(strings.Repeat(fmt.Sprint(i, ","), i%4), ","))
 		for n, optional := range []string{fmt.Sprintf(`"note":"n%d"`, i), fmt.Sprintf(`"flag":%t`, i%11 < 5), fmt.Sprintf(`"tags":["a","t%d"]`, i%9), fmt.Sprintf(`"point":[%d,0.5]`, i)} {
@@ -71,7 +71,7 @@ nodes:
 		g.Delete(docTable, deleted)
 		g.Optimize()
 		require.Greater(t, docRowGroups(t, g), 1)
-		probes := []int{0, 1, 8, 1023, 1024, 1<<19 - 1, 1 << 19, 1<<19 + 1, rows - 1}
+		probes := []int{0, 1, 8, 1023, 1024, 1<<20 - 1, 1 << 20, rows - 1}
 		for range 100 {
 			probes = append(probes, random.IntN(rows))
 		}

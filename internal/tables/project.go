@@ -105,6 +105,16 @@ func (p projection) group(ctx context.Context, wanted []iceberg.NestedField, for
 	return columns, nil
 }
 
+// leavesNull reports whether a field that the file lacks is null in all its rows.
+func (p projection) leavesNull(field iceberg.NestedField) bool {
+	for id := range p.constants {
+		if pathTo([]iceberg.NestedField{field}, id) != nil {
+			return false
+		}
+	}
+	return field.InitialDefault == nil && !p.complete
+}
+
 // missing makes a column that the file lacks.
 func (p projection) missing(ctx context.Context, field iceberg.NestedField, form arrow.DataType, from group) (arrow.Array, error) {
 	if value, found := p.constants[field.ID]; found {
@@ -196,15 +206,22 @@ func (p projection) column(
 			return retype(pairs, form, assemble(mapForm.Elem(), keys.Len(), never, nil, keys, items).Data()), nil
 		}
 	default:
-		if column, ok := widen(ctx, stored, form); ok {
+		column, related := widen(ctx, stored, form)
+		if column != nil {
 			return column, nil
 		}
+		if related {
+			return nil, fault.Invalid("a file stores the column %.64q as %.64s, with values that its type %.64s cannot hold exactly",
+				field.Name, stored.DataType(), field.Type)
+		}
 	}
-	return nil, fault.Invalid("a file stores the column %.64q as %.64s, with values that its type %.64s cannot hold exactly", field.Name, stored.DataType(), field.Type)
+	return nil, fault.Invalid("a file stores the column %.64q as %.64s, which Iceberg does not read as its type %.64s",
+		field.Name, stored.DataType(), field.Type)
 }
 
-// widen converts a primitive column, if every value stays what it is.
-func widen(ctx context.Context, stored arrow.Array, form arrow.DataType) (arrow.Array, bool) {
+// widen converts a primitive column, if every value stays what it is, and is nil otherwise.
+// related is false if no values of the stored type could be converted.
+func widen(ctx context.Context, stored arrow.Array, form arrow.DataType) (_ arrow.Array, related bool) {
 	if extension, ok := stored.(array.ExtensionArray); ok {
 		stored = extension.Storage()
 	}
@@ -243,7 +260,10 @@ func widen(ctx context.Context, stored arrow.Array, form arrow.DataType) (arrow.
 		return nil, false
 	}
 	cast, err := compute.CastArray(ctx, stored, compute.SafeCastOptions(form))
-	return cast, err == nil
+	if err != nil {
+		return nil, true
+	}
+	return cast, true
 }
 
 // retype gives a column's buffers another type, and other children.

@@ -2,11 +2,14 @@ package tables
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"path"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -18,7 +21,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
+	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/splice"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -63,6 +68,7 @@ func (t *Table) open(ctx context.Context, s source) (storage.Reader, error) {
 type fileReader struct {
 	table   *Table
 	file    storage.Reader
+	checked *splice.Checked
 	records pqarrow.RecordReader
 	// wanted and form are the schema to give.
 	wanted     []iceberg.NestedField
@@ -82,9 +88,9 @@ func (t *Table) reader(ctx context.Context, s source, wanted *iceberg.Schema, li
 	if err != nil {
 		return nil, err
 	}
-	r.file = opened
+	r.file, r.checked = opened, splice.Check(opened)
 	if err := r.start(ctx, s, limit); err != nil {
-		return nil, errors.Join(err, opened.Close())
+		return nil, errors.Join(cmp.Or(r.checked.Err(), err), opened.Close())
 	}
 	return r, nil
 }
@@ -93,17 +99,24 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 	defer guard(&err)
 	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = s.fetched == nil, 256<<10
-	stored, err := file.NewParquetReader(io.NewSectionReader(r.file, 0, r.file.Size()), file.WithReadProps(properties))
+	stored, err := file.NewParquetReader(io.NewSectionReader(r.checked, 0, r.file.Size()), file.WithReadProps(properties))
 	if err != nil {
 		return damaged(err)
 	}
-	if stored.NumRows() != s.Rows {
-		return damaged(fmt.Errorf("%s holds %d rows, and its manifest says %d", s.Path, stored.NumRows(), s.Rows))
+	var rows int64
+	var chunks []splice.Span
+	for _, group := range stored.MetaData().RowGroups {
+		rows += group.NumRows
+		limit = min(limit, max(group.NumRows, 1)*batchBytes/max(group.TotalByteSize, 1)+1)
+		for _, chunk := range group.Columns {
+			m := chunk.MetaData
+			chunks = append(chunks, splice.ChunkSpan(m.GetDictionaryPageOffset(), m.DataPageOffset, m.TotalCompressedSize))
+		}
 	}
-	for i := range stored.NumRowGroups() {
-		group := stored.MetaData().RowGroup(i)
-		limit = min(limit, max(group.NumRows(), 1)*batchBytes/max(group.TotalByteSize(), 1)+1)
+	if err := s.checkRows(rows); err != nil {
+		return err
 	}
+	r.checked.Guard(chunks)
 	// An Arrow schema that the writer left would bring back its dictionaries, views and zones.
 	stored.MetaData().FileMetaData.KeyValueMetadata = nil
 	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: limit}, memory.DefaultAllocator)
@@ -161,8 +174,8 @@ func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) 
 		return nil, err
 	}
 	batch, err := r.records.Read()
-	if err != nil {
-		return nil, err
+	if err = cmp.Or(r.checked.Err(), err); err != nil {
+		return nil, readFailure(err)
 	}
 	// The Parquet reader reuses its batch, and a caller may keep ours.
 	batch.Retain()
@@ -174,11 +187,39 @@ func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) 
 	return array.NewRecordBatch(r.form, columns, batch.NumRows()), nil
 }
 
+// readFailure names the one cause that Arrow's reader gives only in its text.
+func readFailure(err error) error {
+	if errors.Is(err, arrow.ErrInvalid) && strings.Contains(err.Error(), "INT96") {
+		return fault.Because(fault.Invalid("a file has an INT96 timestamp outside the years 1678 to 2261, which cannot be read"), err)
+	}
+	return err
+}
+
 func (r *fileReader) close() {
 	if r.records != nil {
 		r.records.Release()
 	}
 	_ = r.file.Close() // nothing was written
+}
+
+// checkRows compares the rows that a file's footer counts with its manifest entry.
+func (f *File) checkRows(stored int64) error {
+	if stored == f.Rows {
+		return nil
+	}
+	return fault.Invalid("the file %.100q holds %d rows, and its manifest entry says %d", path.Base(f.Path), stored, f.Rows)
+}
+
+// CheckRows reads the footers of files, and refuses any whose manifest entry has another number of rows.
+func (t *Table) CheckRows(ctx context.Context, files []*File) error {
+	_, err := pipeline.Map(ctx, files, readers, func(ctx context.Context, f *File) (struct{}, error) {
+		r, err := t.reader(ctx, source{File: f}, iceberg.NewSchema(0), 1)
+		if err == nil {
+			r.close()
+		}
+		return struct{}{}, err
+	})
+	return err
 }
 
 // read calls visit with each batch of a file and the position of its first row.

@@ -1,30 +1,168 @@
 package tables
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"io"
+	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/splice"
 )
 
-// Rewrite stages one fragment that holds the rows of sources that are not in
+// Rewritten is the result of a Rewrite.
+type Rewritten struct {
+	File iceberg.DataFile
+	// Fallbacks counts the sources that could not be joined page by page, and went through Arrow.
+	// Fallback says why the first did.
+	Fallbacks int
+	Fallback  error
+}
+
+// Rewrite stages one data file that holds the rows of sources that are not in
 // dropped. The sources share a partition. Unless the table Sorts, rows keep their order.
-func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (iceberg.DataFile, error) {
+func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (_ Rewritten, err error) {
+	defer t.describe(&err, "a data file")
 	if t.Sorts() {
-		return t.rewriteSorted(ctx, stage, sources, dropped)
+		file, err := t.rewriteSorted(ctx, stage, sources, dropped)
+		return Rewritten{File: file}, err
 	}
-	if file, err := t.splice(ctx, stage, sources, dropped); !errors.Is(err, splice.ErrUnsuited) {
-		return file, err
+	result, err := t.merge(ctx, stage, sources, dropped, nil)
+	if errors.Is(err, splice.ErrUnsuited) {
+		// A page turned out unusual, and part of its file may be in the output already.
+		return t.merge(ctx, stage, sources, dropped, err)
 	}
-	w, err := t.NewWriter(ctx, stage, sources[0])
+	return result, err
+}
+
+func (t *Table) merge(ctx context.Context, stage *Stage, sources []*File, dropped Positions, unsuited error) (Rewritten, error) {
+	w, err := t.newWriter(ctx, stage, fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)})
 	if err != nil {
-		return nil, err
+		return Rewritten{}, err
 	}
 	defer w.Abort()
-	if err := t.scan(ctx, sources, dropped, w.Write); err != nil {
-		return nil, err
+	m := &merger{table: t, layout: w.layout, out: w.parquet, dropped: dropped, unsuited: unsuited}
+	defer m.closeAll()
+	if err := m.addAll(ctx, sources); err != nil {
+		return Rewritten{}, err
 	}
-	return w.Close()
+	m.result.File, err = w.Close()
+	return m.result, err
+}
+
+// merger feeds one file's sources to its writer.
+type merger struct {
+	table   *Table
+	layout  *splice.Layout
+	out     *splice.Writer
+	dropped Positions
+	// unsuited, if set, is why every source goes through Arrow.
+	unsuited error
+
+	// held are the large sources that are open.
+	held   []heldSource
+	result Rewritten
+}
+
+type heldSource struct {
+	io.Closer
+	pages *splice.Source
+}
+
+// readySource is a source, with its pages or the reason why they cannot be joined. A large one has neither yet.
+type readySource struct {
+	source
+	pages    *splice.Source
+	unsuited error
+}
+
+func (m *merger) addAll(ctx context.Context, files []*File) error {
+	// Small files are fetched and parsed ahead. A large one is opened in its turn.
+	ahead := pipeline.Ahead(ctx, files, readers, func(ctx context.Context, file *File) (s readySource, err error) {
+		s.source, err = m.table.fetch(ctx, file)
+		if err == nil && s.fetched != nil {
+			err = m.parse(&s, bytes.NewReader(s.fetched), int64(len(s.fetched)))
+		}
+		return s, err
+	})
+	for s, err := range ahead {
+		if err == nil {
+			err = m.add(ctx, s)
+		}
+		if err = cmp.Or(context.Cause(ctx), err); err != nil {
+			return err
+		}
+		m.closeUnless(m.out.Holds)
+	}
+	return nil
+}
+
+func (m *merger) parse(s *readySource, file io.ReaderAt, size int64) (err error) {
+	defer guard(&err)
+	if s.unsuited = m.unsuited; s.unsuited != nil {
+		return nil
+	}
+	projection := m.table.projectionOf(s.File)
+	s.pages, err = m.layout.Open(file, size, func(id int) bool {
+		field, _ := m.table.schema.FindFieldByID(id)
+		return projection.leavesNull(field)
+	})
+	if errors.Is(err, splice.ErrUnsuited) {
+		s.unsuited = err
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return s.checkRows(s.pages.Rows())
+}
+
+func (m *merger) add(ctx context.Context, s readySource) error {
+	if s.fetched == nil {
+		file, err := m.table.openFile(ctx, s.Path)
+		if err != nil {
+			return err
+		}
+		err = m.parse(&s, file, file.Size())
+		m.held = append(m.held, heldSource{file, s.pages})
+		if err != nil {
+			return err
+		}
+	}
+	if s.unsuited == nil {
+		return m.out.Append(ctx, s.pages, m.dropped[s.Path])
+	}
+	m.result.Fallbacks++
+	m.result.Fallback = cmp.Or(m.result.Fallback, s.unsuited)
+	if err := m.out.Begin(ctx, splice.Origin{Dropped: m.dropped[s.Path], BytesPerRow: bytesPerRow(s.File)}); err != nil {
+		return err
+	}
+	return m.table.read(ctx, s.source, m.table.schema, func(_ int64, batch arrow.RecordBatch) error {
+		return m.out.Write(ctx, batch)
+	})
+}
+
+func bytesPerRow(files ...*File) float64 {
+	var bytes, rows int64
+	for _, file := range files {
+		bytes, rows = bytes+file.Bytes, rows+file.Rows
+	}
+	return float64(bytes) / float64(max(rows, 1))
+}
+
+func (m *merger) closeAll() { m.closeUnless(func(*splice.Source) bool { return false }) }
+
+func (m *merger) closeUnless(needed func(*splice.Source) bool) {
+	m.held = slices.DeleteFunc(m.held, func(held heldSource) bool {
+		if held.pages != nil && needed(held.pages) {
+			return false
+		}
+		_ = held.Close() // nothing was written
+		return true
+	})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/splice"
 )
 
 const (
@@ -53,21 +54,30 @@ func (t *Table) sortColumns() (columns []sortColumn) {
 func (t *Table) Sorts() bool { return len(t.sortColumns()) > 0 }
 
 func (t *Table) rewriteSorted(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (iceberg.DataFile, error) {
-	describe := t.fragmentArgs()
-	describe.SortOrderID = t.Metadata.SortOrder().OrderID()
-	w, err := t.newWriter(ctx, stage, sources[0], describe, ".parquet")
+	w, err := t.newWriter(ctx, stage, fileKind{like: sources[0], sorted: true})
 	if err != nil {
 		return nil, err
 	}
 	defer w.Abort()
 	s := &sorter{columns: t.sortColumns(), limit: min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes)}
 	defer s.close()
-	err = t.scan(ctx, sources, dropped, func(batch arrow.RecordBatch) error { return s.add(ctx, batch) })
-	if err == nil {
-		err = s.drain(ctx, w.Write)
-	}
+	// The writer's own proof starts from the sorted rows, so these cover the sort.
+	before, after := w.layout.NewSurvey(), w.layout.NewSurvey()
+	err = t.scan(ctx, sources, dropped, func(batch arrow.RecordBatch) error {
+		return errors.Join(before.Add(batch), s.add(ctx, batch))
+	})
 	if err != nil {
 		return nil, err
+	}
+	if err := w.parquet.Begin(ctx, splice.Origin{BytesPerRow: bytesPerRow(sources...)}); err != nil {
+		return nil, err
+	}
+	err = s.drain(ctx, func(batch arrow.RecordBatch) error { return errors.Join(after.Add(batch), w.Write(batch)) })
+	if err != nil {
+		return nil, err
+	}
+	if !after.SameRows(before) {
+		return nil, unproven("the sorted rows are not the live rows that were read")
 	}
 	return w.Close()
 }

@@ -32,12 +32,19 @@ func newKey(tableUUID, folder, suffix string) string {
 // is safe for concurrent use.
 type Stage struct {
 	graph *graph.Graph
-	mu    sync.Mutex
-	keys  []string
+	// proves says that each Parquet file is read back and checked.
+	proves bool
+
+	mu   sync.Mutex
+	keys []string
 }
 
 // NewStage starts a set of staged files in g.
 func NewStage(g *graph.Graph) *Stage { return &Stage{graph: g} }
+
+// NewRewriteStage is NewStage for files that will take the place of others. Each of its
+// Parquet files is read back, and refused unless it holds its rows and its figures are true.
+func NewRewriteStage(g *graph.Graph) *Stage { return &Stage{graph: g, proves: true} }
 
 // Keys returns the keys of the files completed so far.
 func (s *Stage) Keys() []string {
@@ -67,15 +74,13 @@ func unwritable(err error) error {
 	return fault.Internal(fmt.Errorf("%w: %w", ErrUnwritable, err), "a table's file cannot be written")
 }
 
-// sink is a staged file being streamed. It is no io.Closer, so that an encoder
-// cannot close it, and it keeps storage's first error, which an encoder may reword.
+// sink is a staged file being streamed.
 type sink struct {
 	stage  *Stage
 	key    string
 	file   storage.Writer
 	buffer *bufio.Writer
 	size   int64
-	err    error
 }
 
 func (s *Stage) create(ctx context.Context, key string) (*sink, error) {
@@ -88,16 +93,17 @@ func (s *Stage) create(ctx context.Context, key string) (*sink, error) {
 
 func (s *sink) Write(p []byte) (int, error) {
 	n, err := s.buffer.Write(p)
-	s.size, s.err = s.size+int64(n), unwritable(err)
-	return n, s.err
+	s.size += int64(n)
+	return n, unwritable(err)
 }
 
 func (s *sink) complete() error {
-	if s.err = unwritable(s.buffer.Flush()); s.err != nil {
-		return s.err
+	if err := s.buffer.Flush(); err != nil {
+		return unwritable(err)
 	}
-	if s.err = unwritable(s.file.Close()); s.err == nil {
-		s.stage.completed(s.key)
+	if err := s.file.Close(); err != nil {
+		return unwritable(err)
 	}
-	return s.err
+	s.stage.completed(s.key)
+	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
+	"path"
 	"sync"
 
 	"github.com/apache/iceberg-go"
@@ -143,6 +143,7 @@ func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
 		Fragments:   int64(len(contents.Fragments)),
 		DeleteFiles: int64(len(contents.Deletes)),
 		TargetBytes: t.TargetBytes(),
+		Rules:       graph.CountingRules,
 		Irregular:   t.Rewritable(contents) != nil || contents.ManifestWork() != "",
 	}
 	smallest := map[Partition]int64{}
@@ -155,7 +156,7 @@ func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
 		if t.Lacks(Adjacency, fragment) {
 			counts.UnlinkedRows += fragment.Rows
 		}
-		counts.Irregular = counts.Irregular || fragment.Rows == 0 || fragment.Displaced
+		counts.Irregular = counts.Irregular || fragment.Rows == 0 || fragment.Displaced || t.Unexamined(fragment)
 
 		least, seen := smallest[fragment.Partition]
 		if pair := max(least, fragment.Bytes, 1); seen && (counts.PairBytes == 0 || pair < counts.PairBytes) {
@@ -199,13 +200,41 @@ func (t *Table) Rewritable(contents *Contents) error {
 	if encrypted {
 		return fault.Invalid("the table is encrypted")
 	}
+	seen := map[string]bool{}
 	for _, file := range contents.Files() {
 		switch {
-		case !strings.EqualFold(string(file.Data.FileFormat()), string(iceberg.ParquetFile)):
+		case seen[file.Path]:
+			return fault.Invalid("the table lists the file %.100q twice, and deletes may apply to only one of its entries", path.Base(file.Path))
+		case file.Rows < 0:
+			return fault.Invalid("the manifest entry of the file %.100q does not say how many rows it holds", path.Base(file.Path))
+		case !file.isParquet():
 			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten", file.Data.FileFormat())
 		case len(file.Data.KeyMetadata()) > 0:
 			return fault.Invalid("the table holds encrypted files")
 		}
+		seen[file.Path] = true
 	}
 	return nil
+}
+
+// BranchAhead returns the name of a branch that main could be fast-forwarded to, if there is one.
+// Any commit to main would prevent that.
+func (t *Table) BranchAhead() (name string, found bool) {
+	head := t.Metadata.CurrentSnapshot()
+	parents := map[int64]*int64{}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		parents[snapshot.SnapshotID] = snapshot.ParentSnapshotID
+	}
+	for name, ref := range t.Metadata.Refs() {
+		if head == nil || ref.SnapshotRefType != table.BranchRef || name == table.MainBranch {
+			continue
+		}
+		// A client's parents may form a loop.
+		for id, steps := parents[ref.SnapshotID], 0; id != nil && steps < len(parents); id, steps = parents[*id], steps+1 {
+			if *id == head.SnapshotID {
+				return name, true
+			}
+		}
+	}
+	return "", false
 }

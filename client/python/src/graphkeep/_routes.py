@@ -169,3 +169,7 @@ class GraphRoutes(Routes):
     def update_development_lane_quota(self, request: types.UpdateDevelopmentLaneQuotaRequest) -> types.UpdateDevelopmentLaneQuotaResult:
         """Replace a quota policy."""
         return cast(types.UpdateDevelopmentLaneQuotaResult, self._call("UpdateDevelopmentLaneQuotaResult", "POST", "/methods/UpdateDevelopmentLaneQuota", json_body("UpdateDevelopmentLaneQuotaRequest", request, 8388608)))
+
+    def verify(self, request: types.VerifyRequest) -> types.Verification:
+        """Check the tables against their files, and write nothing."""
+        return cast(types.Verification, self._call("Verification", "POST", "/verify", json_body("VerifyRequest", request, 1048576)))

@@ -642,6 +642,7 @@ class TableOutcome(TypedDict):
     fragments_added: int
     duration_ms: int
     source_bytes: NotRequired[int]
+    arrow_fallbacks: NotRequired[int]
 
 
 class Outcome(TypedDict):
@@ -1181,6 +1182,7 @@ class TableStatus(TypedDict):
     bytes: int
     unindexed_rows: int
     needs_optimize: bool
+    rows_upper_bound: NotRequired[bool]
     metadata_location: NotRequired[str]
 
 
@@ -1233,6 +1235,24 @@ class SubmitWorkItemResult(TypedDict):
     changed_work_item_ids: list[str]
 
 
+class TableFault(TypedDict):
+    """TableFault is something wrong with a table, and what to do about it."""
+
+    file: NotRequired[str]
+    problem: str
+    remedy: str
+
+
+class TableVerification(TypedDict):
+    """TableVerification is one table's part of a Verification."""
+
+    type_key: str
+    files: int
+    unread_files: NotRequired[int]
+    faults: list[TableFault]
+    more_faults: NotRequired[int]
+
+
 class TraceOutcome(TypedDict):
     """TraceOutcome measures an operation. It holds codes, references and numbers, and never content."""
 
@@ -1273,6 +1293,23 @@ class UpdateDevelopmentLaneQuotaResult(TypedDict):
     policy: DevelopmentLaneQuotaPolicy | None
     counters: DevelopmentLaneQuotaCharge
     policy_revision: int
+
+
+class Verification(TypedDict):
+    """Verification is what a check of Commit found. It is Sound if no table has a fault."""
+
+    graph: str
+    commit: str
+    deep: bool
+    sound: bool
+    tables: list[TableVerification]
+
+
+class VerifyRequest(TypedDict):
+    """VerifyRequest asks for a check of the tables at the head: by default all of them."""
+
+    tables: NotRequired[list[str] | None]
+    deep: NotRequired[bool]
 
 
 class WorkItem(TypedDict):

@@ -163,4 +163,8 @@ export class GraphRoutes extends Routes {
   async updateDevelopmentLaneQuota(request: types.UpdateDevelopmentLaneQuotaRequest, options: CallOptions = {}): Promise<types.UpdateDevelopmentLaneQuotaResult> {
     return this.call("UpdateDevelopmentLaneQuotaResult", "POST", "/methods/UpdateDevelopmentLaneQuota", options, jsonBody("UpdateDevelopmentLaneQuotaRequest", request, 8388608));
   }
+  /** Check the tables against their files, and write nothing. */
+  async verify(request: types.VerifyRequest, options: CallOptions = {}): Promise<types.Verification> {
+    return this.call("Verification", "POST", "/verify", options, jsonBody("VerifyRequest", request, 1048576));
+  }
 }

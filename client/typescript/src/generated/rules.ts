@@ -840,6 +840,7 @@ export const rules: Rules = {
    {"name":"provenance_refs","shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"changed_work_item_ids","shape":{"kind":"list","item":{"kind":"string"}}}
   ],
+  "TableFault": [{"name":"file","optional":true,"shape":{"kind":"string"}},{"name":"problem","shape":{"kind":"string"}},{"name":"remedy","shape":{"kind":"string"}}],
   "TableOutcome": [
    {"name":"type_key","shape":{"kind":"string"}},
    {"name":"outcome","shape":{"kind":"string","name":"TableState","enum":["optimized","unchanged","deferred","failed"]}},
@@ -848,7 +849,8 @@ export const rules: Rules = {
    {"name":"fragments_removed","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"fragments_added","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"duration_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"source_bytes","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+   {"name":"source_bytes","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"arrow_fallbacks","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "TableStatus": [
    {"name":"type_key","shape":{"kind":"string"}},
@@ -858,7 +860,15 @@ export const rules: Rules = {
    {"name":"bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"unindexed_rows","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"needs_optimize","shape":{"kind":"boolean"}},
+   {"name":"rows_upper_bound","optional":true,"shape":{"kind":"boolean"}},
    {"name":"metadata_location","optional":true,"shape":{"kind":"string"}}
+  ],
+  "TableVerification": [
+   {"name":"type_key","shape":{"kind":"string"}},
+   {"name":"files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"unread_files","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"faults","shape":{"kind":"list","item":{"kind":"object","name":"TableFault"}}},
+   {"name":"more_faults","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "Timings": [
    {"name":"queued_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
@@ -898,6 +908,14 @@ export const rules: Rules = {
    {"name":"counters","shape":{"kind":"object","name":"DevelopmentLaneQuotaCharge"}},
    {"name":"policy_revision","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
+  "Verification": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"commit","shape":{"kind":"string"}},
+   {"name":"deep","shape":{"kind":"boolean"}},
+   {"name":"sound","shape":{"kind":"boolean"}},
+   {"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableVerification"}}}
+  ],
+  "VerifyRequest": [{"name":"tables","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}},{"name":"deep","optional":true,"shape":{"kind":"boolean"}}],
   "WorkItem": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"work_item_id","shape":{"kind":"string"}},

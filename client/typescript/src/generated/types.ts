@@ -1186,6 +1186,14 @@ export interface SubmitWorkItemResult {
   changed_work_item_ids: string[];
 }
 
+/** TableFault is something wrong with a table, and what to do about it. */
+export interface TableFault {
+  /** File is the name of the data or delete file at fault, without its directory. */
+  file?: string;
+  problem: string;
+  remedy: string;
+}
+
 /** TableOutcome is one table's part of an Outcome. */
 export interface TableOutcome {
   type_key: string;
@@ -1196,6 +1204,8 @@ export interface TableOutcome {
   fragments_added: bigint;
   duration_ms: bigint;
   source_bytes?: bigint;
+  /** ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way. */
+  arrow_fallbacks?: bigint;
 }
 
 /** TableStatus describes one table. */
@@ -1207,8 +1217,22 @@ export interface TableStatus {
   bytes: bigint;
   unindexed_rows: bigint;
   needs_optimize: boolean;
+  /** RowsUpperBound says that equality deletes take an unknown number of Rows, and DeletedRows lacks those. */
+  rows_upper_bound?: boolean;
   /** MetadataLocation is set on a direct target only. */
   metadata_location?: string;
+}
+
+/** TableVerification is one table's part of a Verification. */
+export interface TableVerification {
+  type_key: string;
+  /** Files counts the data and delete files of the current snapshot. */
+  files: bigint;
+  /** UnreadFiles counts those that a deep check could not read, as they are not plain Parquet. */
+  unread_files?: bigint;
+  /** Faults holds the first 100; MoreFaults counts the rest. */
+  faults: TableFault[];
+  more_faults?: bigint;
 }
 
 /** Timings says where an operation's time went. */
@@ -1256,6 +1280,22 @@ export interface UpdateDevelopmentLaneQuotaResult {
   policy: DevelopmentLaneQuotaPolicy | null;
   counters: DevelopmentLaneQuotaCharge;
   policy_revision: bigint;
+}
+
+/** Verification is what a check of Commit found. It is Sound if no table has a fault. */
+export interface Verification {
+  graph: string;
+  commit: string;
+  deep: boolean;
+  sound: boolean;
+  tables: TableVerification[];
+}
+
+/** VerifyRequest asks for a check of the tables at the head: by default all of them. */
+export interface VerifyRequest {
+  tables?: string[] | null;
+  /** Deep also reads the data, and checks checksums, bounds and counts against it. */
+  deep?: boolean;
 }
 
 /** WorkItem is a unit of delegated work. Its state is free text; the server gives a WorkItemState. */
@@ -1378,12 +1418,16 @@ export interface Declared {
   Status: Status;
   SubmitWorkItemRequest: SubmitWorkItemRequest;
   SubmitWorkItemResult: SubmitWorkItemResult;
+  TableFault: TableFault;
   TableOutcome: TableOutcome;
   TableStatus: TableStatus;
+  TableVerification: TableVerification;
   Timings: Timings;
   TraceOutcome: TraceOutcome;
   UpdateDevelopmentLaneQuotaRequest: UpdateDevelopmentLaneQuotaRequest;
   UpdateDevelopmentLaneQuotaResult: UpdateDevelopmentLaneQuotaResult;
+  Verification: Verification;
+  VerifyRequest: VerifyRequest;
   WorkItem: WorkItem;
   WorkItemTransition: WorkItemTransition;
 }

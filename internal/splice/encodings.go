@@ -1,0 +1,78 @@
+package splice
+
+import (
+	"encoding/binary"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// encodings turns the values of a page into the form that a list of values holds.
+type encodings struct {
+	bytes   []byte
+	offsets []uint32
+	out     values
+}
+
+// toPlain returns at most count values, which last until the next call.
+func (e *encodings) toPlain(l *leaf, encoding format.Encoding, data []byte, count int) (plain []byte, err error) {
+	if count == 0 {
+		return nil, nil
+	}
+	if encoding != format.Plain {
+		data, err = e.decode(l, encoding, data, count)
+	}
+	if err != nil {
+		return nil, unsuited("a page's values do not decode")
+	}
+	if l.kind != format.Boolean {
+		return data, nil
+	}
+	e.out.reset(1)
+	for i := range min(count, len(data)*8) {
+		e.out.data = append(e.out.data, data[i/8]>>(i%8)&1)
+	}
+	return e.out.data, nil
+}
+
+func (e *encodings) decode(l *leaf, encoding format.Encoding, data []byte, count int) (_ []byte, err error) {
+	codec := parquet.LookupEncoding(encoding)
+	switch {
+	case encoding == format.ByteStreamSplit && l.width > 0:
+		e.bytes, err = codec.DecodeFixedLenByteArray(e.bytes, data, l.width)
+	case l.kind == format.Boolean && encoding == format.RLE:
+		e.bytes, err = codec.DecodeBoolean(e.bytes, data)
+	case deltaCount(data) != uint64(count):
+		// The other encodings are deltas, whose decoders make room for as many values as the data claims.
+		return nil, ErrUnsuited
+	case l.kind == format.Int32:
+		numbers, err := codec.DecodeInt32(nil, data)
+		return arrow.GetBytes(numbers), err
+	case l.kind == format.Int64:
+		numbers, err := codec.DecodeInt64(nil, data)
+		return arrow.GetBytes(numbers), err
+	case l.kind == format.FixedLenByteArray:
+		e.bytes, err = codec.DecodeFixedLenByteArray(e.bytes, data, l.width)
+	case l.kind == format.ByteArray:
+		e.bytes, e.offsets, err = codec.DecodeByteArray(e.bytes, data, e.offsets)
+		e.out.reset(0)
+		for i := 1; err == nil && i < len(e.offsets); i++ {
+			e.out.add(e.bytes[e.offsets[i-1]:e.offsets[i]])
+		}
+		return e.out.data, err
+	default:
+		return nil, ErrUnsuited
+	}
+	return e.bytes, err
+}
+
+// deltaCount reads the third number of a delta encoding's header, which is how many values follow.
+func deltaCount(data []byte) (number uint64) {
+	for range 3 {
+		var size int
+		number, size = binary.Uvarint(data)
+		data = data[max(size, 0):]
+	}
+	return number
+}

@@ -1,0 +1,129 @@
+package splice
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/parquet-go/parquet-go/format"
+	"golang.org/x/sync/errgroup"
+)
+
+// worker holds the buffers for one column's work, which serve chunk after chunk.
+type worker struct {
+	decoder  decoder
+	encoder  encoder
+	digester digester
+}
+
+var workers = sync.Pool{New: func() any { return &worker{} }}
+
+// eachColumn works on several columns at once.
+func eachColumn(ctx context.Context, columns int, work func(ctx context.Context, w *worker, column int) error) error {
+	running, ctx := errgroup.WithContext(ctx)
+	// One more than the cores, so that a column waiting for storage leaves none idle.
+	running.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	for column := range columns {
+		running.Go(func() (err error) {
+			// The libraries' decoders may panic on a malformed page.
+			defer func() {
+				if cause := recover(); cause != nil {
+					err = unsuited(fmt.Sprint(cause))
+				}
+			}()
+			w := workers.Get().(*worker)
+			err = work(ctx, w, column)
+			workers.Put(w)
+			return err
+		})
+	}
+	return running.Wait()
+}
+
+// join is the work of building one column chunk from the same column of several pieces.
+type join struct {
+	*worker
+	leaf    *leaf
+	column  int
+	options *Options
+	effort  effort
+	// digest, if set, is given the rows that the chunk must hold.
+	digest *digest
+
+	// verbatim holds while the chunk is a copy of one stored chunk, dictionary and all.
+	verbatim bool
+	// copied says that the last page was copied.
+	copied bool
+}
+
+func (j *join) run(ctx context.Context, pieces []piece) (chunk, error) {
+	j.encoder.start(j.leaf, j.options, j.effort)
+	j.verbatim = len(pieces) == 1 && pieces[0].kept() == pieces[0].rows
+	for _, p := range pieces {
+		j.encoder.dictionary.nextSource()
+		filter := rowFilter{p.first, p.end, p.gaps}
+		for page, err := range p.pages(&j.decoder, j.leaf, j.column) {
+			if err == nil {
+				err = context.Cause(ctx)
+			}
+			if err != nil {
+				return chunk{}, err
+			}
+			if j.digest != nil {
+				j.digester.addLive(j.digest, j.leaf, page, p)
+			}
+			if err := j.add(page, &filter); err != nil {
+				return chunk{}, err
+			}
+		}
+	}
+	return j.encoder.finish()
+}
+
+func (j *join) add(p *page, filter *rowFilter) error {
+	if j.copied && !p.startsRow(0) {
+		return unsuited("a row spans pages")
+	}
+	j.copied = j.copyable(p, filter)
+	j.verbatim = j.verbatim && j.copied
+	if j.copied {
+		return j.copy(p)
+	}
+	for w := p.walk(j.leaf); !w.done(); {
+		stays, until := filter.at(w.row())
+		if !stays {
+			w.advance(until, math.MaxInt)
+		} else if err := j.encoder.take(&w, until); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *join) copyable(p *page, filter *rowFilter) bool {
+	if j.effort != quick || p.stored == nil || !p.startsRow(0) || !j.options.allows(p) ||
+		j.decoder.codec != format.CompressionCodec(j.options.Codec) {
+		return false
+	}
+	if stays, until := filter.at(p.row); !stays || until < p.row+p.rows() {
+		return false
+	}
+	if !p.indexed {
+		return j.verbatim || p.stored.header.UncompressedPageSize >= minCopiedBytes
+	}
+	limit, size := j.options.DictionaryBytes, len(p.values.data)
+	return j.verbatim && size > 0 && !j.encoder.column.NoDictionary && (limit == 0 || size <= 2*limit)
+}
+
+func (j *join) copy(p *page) error {
+	err := j.encoder.flush()
+	if err == nil && p.indexed && j.encoder.out.dictionary == nil {
+		err = j.encoder.setDictionary(&j.decoder.storedDictionary, p.values.len())
+	}
+	if err != nil {
+		return err
+	}
+	return j.encoder.addPage(p, p.stored)
+}

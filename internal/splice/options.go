@@ -1,0 +1,88 @@
+package splice
+
+import (
+	"cmp"
+
+	"github.com/apache/arrow-go/v18/parquet/compress"
+)
+
+// Options shape a file. A size or count of 0 leaves the choice to the writer.
+type Options struct {
+	Codec compress.Compression
+	// Level is the codec's own. Without one, the writer starts fast, and works harder where a file would grow.
+	Level *int
+	// GroupBytes and GroupRows bound a row group.
+	GroupBytes, GroupRows int64
+	// PageBytes and PageRows bound a page before it is compressed.
+	PageBytes, PageRows int
+	DictionaryBytes     int
+	// BloomBytes bounds one Bloom filter.
+	BloomBytes int
+	// Columns holds the options of single columns, by field id.
+	Columns map[int]ColumnOptions
+	// Reencode copies no page, for sources whose encoding may be poor.
+	Reencode bool
+}
+
+// ColumnOptions shape one column.
+type ColumnOptions struct {
+	// BloomRate, if not 0, asks for a Bloom filter with that rate of false positives.
+	BloomRate    float64
+	NoBounds     bool
+	NoDictionary bool
+}
+
+const (
+	// These three are Iceberg's defaults.
+	defaultGroupBytes      = 128 << 20
+	defaultDictionaryBytes = 2 << 20
+	defaultBloomBytes      = 1 << 20
+	// A lookup decodes one page of each column, so pages are small.
+	defaultPageBytes = 256 << 10
+	defaultPageRows  = 64 << 10
+	// A stored page from minCopiedBytes up compresses and reads about as well as a full one.
+	minCopiedBytes = 32 << 10
+	// largeDictionaryBytes is for a column that grew with the default.
+	largeDictionaryBytes = 16 << 20
+
+	fastZstd, strongZstd = 1, 7
+)
+
+// effort is a way to encode a column chunk.
+type effort int
+
+const (
+	// quick copies the pages that it can, and soon gives up on a dictionary for values that do not repeat.
+	quick effort = iota
+	// patient does neither.
+	patient
+	// hardIndexed and hardPlain compress harder, with a large dictionary and with none.
+	hardIndexed
+	hardPlain
+)
+
+func (o *Options) level(e effort) int {
+	switch {
+	case o.Level != nil:
+		return *o.Level
+	case o.Codec != compress.Codecs.Zstd:
+		return compress.DefaultCompressionLevel
+	case e >= hardIndexed:
+		return strongZstd
+	}
+	return fastZstd
+}
+
+func (o *Options) dictionaryBytes(e effort) int {
+	if e == hardIndexed {
+		return cmp.Or(o.DictionaryBytes, largeDictionaryBytes)
+	}
+	return cmp.Or(o.DictionaryBytes, defaultDictionaryBytes)
+}
+
+// allows reports whether a stored page keeps to the sizes that were asked for. Writers end a page
+// only after it has passed its size, so that has some slack.
+func (o *Options) allows(p *page) bool {
+	return (o.PageBytes == 0 || int(p.stored.header.UncompressedPageSize) <= 2*o.PageBytes) &&
+		(o.PageRows == 0 || p.rows() <= int64(o.PageRows))
+}
