@@ -130,3 +130,18 @@ func TestStatusSaysWhenItsRowsAreAnUpperBound(t *testing.T) {
 	f.expectOptimized()
 	require.Equal(t, []any{1, 0, false}, counted())
 }
+
+func TestColumnNamesAreStoredAsJavaStoresThem(t *testing.T) {
+	t.Parallel()
+	inner := &iceberg.StructType{FieldList: []iceberg.NestedField{column(4, "2nd", longType)}}
+	schema := iceberg.NewSchema(0, column(1, "a.b", longType), column(2, "año", longType), column(3, "c d", inner))
+	f := newForeign(t, schema, nil)
+	rows := batchOf(t, schema, true, `[{"a.b":1,"c d":{"2nd":2}}]`)
+	f.add(f.write(rows, entry{}), f.write(rows, entry{}))
+	f.expectOptimized()
+	var paths []string
+	for _, chunk := range footerOf(t, f.files()[0]).RowGroups[0].Columns {
+		paths = append(paths, chunk.MetaData.PathInSchema...)
+	}
+	require.Equal(t, []string{"a_x2Eb", "año", "c_x20d", "_2nd"}, paths)
+}

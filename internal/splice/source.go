@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -68,6 +69,11 @@ func (s *Source) Uses(codec compress.Compression) bool {
 			return c.MetaData.Codec == format.CompressionCodec(codec)
 		})
 	})
+}
+
+// HasDottedName reports whether a field of the file has a dot in its name.
+func (s *Source) HasDottedName() bool {
+	return slices.ContainsFunc(s.footer.Schema[1:], func(e format.SchemaElement) bool { return strings.Contains(e.Name, ".") })
 }
 
 func (s *Source) check(part Span) error {

@@ -16,7 +16,7 @@ import (
 )
 
 // The first release could write data files with false bounds, files many times larger than they
-// need be, and LZ4 in a form that Trino cannot read. A run examines each of its files once.
+// need be, and forms that some engine cannot read. A run examines each of its files once.
 
 // examinedProperty holds the sequence number up to which the first release's files have been examined.
 const examinedProperty = "graphkeep.examined-through"
@@ -84,8 +84,12 @@ func (t *Table) examineEncoding(ctx context.Context, f *File) (string, error) {
 	if err := m.add(ctx, readySource{source: source{File: f}}); err != nil {
 		return "", err
 	}
-	if pages := m.held[0].pages; pages != nil && options.Codec == compress.Codecs.Lz4 && pages.Uses(compress.Codecs.Lz4Raw) {
-		return "it is compressed as LZ4_RAW, which some engines cannot read", nil
+	switch pages := m.held[0].pages; {
+	case pages == nil:
+	case options.Codec == compress.Codecs.Lz4 && pages.Uses(compress.Codecs.Lz4Raw):
+		return "it is compressed as LZ4_RAW, which Trino cannot read", nil
+	case pages.HasDottedName():
+		return "it stores a column under a name with a dot, by which PyIceberg cannot filter", nil
 	}
 	if _, err := out.Close(ctx); err != nil {
 		return "", err

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/splice"
 )
 
@@ -28,7 +29,13 @@ func arrowSchema(schema *iceberg.Schema) (*arrow.Schema, error) {
 	return converted, nil
 }
 
+// layoutOf escapes column names as Java does. Readers find a column by its id, but PyIceberg
+// then filters by the stored name, and takes a dot in it for nesting.
 func layoutOf(schema *iceberg.Schema) (*splice.Layout, error) {
+	schema, err := iceberg.SanitizeColumnNames(schema)
+	if err != nil {
+		return nil, fault.Because(fault.Invalid("the table's column names cannot be stored in Parquet: one is empty, or two escape alike"), err)
+	}
 	form, err := arrowSchema(schema)
 	if err != nil {
 		return nil, err
