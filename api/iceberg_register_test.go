@@ -64,7 +64,11 @@ func TestARefusalNamesItsCauseAndNoPath(t *testing.T) {
 		l.register("t", with(c[0], c[1])).requireRefusal(t, http.StatusBadRequest, c[2])
 	}
 
-	l.create("t")
+	events := l.create("t")
+	manifest := manifestOf(t, events.Location(), iceberg.ParquetFile, l.allowed+"/f")
+	list := listOf(t, events.Location(), manifest)
+	require.NoError(t, os.Truncate(manifest, 7))
+	l.update("t", addSnapshot(events, list)).requireRefusal(t, http.StatusBadRequest, "(... has 7 bytes")
 	l.update("t", `{"action":"set-properties","updates":{"snapshot-count":"1"}}`).
 		requireRefusal(t, http.StatusBadRequest, "snapshot-count")
 	l.update("t", fmt.Sprintf(`{"action":"remove-snapshot-ref","ref-name":%q}`, l.root)).

@@ -173,20 +173,11 @@ func (c Catalog) base(ctx context.Context, head *graph.Commit, change Change) (b
 		return nil, err
 	}
 	for _, r := range change.Requirements {
-		if r.Validate(metadata) == nil {
-			continue
+		if r.Validate(metadata) != nil {
+			return nil, unmet(id, r)
 		}
-		if r.ref != "" {
-			return nil, overtaken(id, "branch or tag %.80q is not at the snapshot required", r.ref)
-		}
-		return nil, overtaken(id, "requirement %s does not hold", r.GetType())
 	}
 	return base, nil
-}
-
-// overtaken is the refusal after which a client loads the table again and retries.
-func overtaken(id Identifier, format string, about any) error {
-	return CommitFailed.Mark(fault.Conflict("table %q has changed: "+format+"; load it again and retry", id.Key(), about))
 }
 
 // apply returns the metadata after a change's updates, and nil if they change nothing.

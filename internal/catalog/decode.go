@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,9 +16,6 @@ import (
 
 // maxNesting bounds JSON from a client. Each level of a nested column takes up to three.
 const maxNesting = 128
-
-// pathLike matches each word that could be part of a path.
-var pathLike = regexp.MustCompile(`\S*/\S*`)
 
 // attempt runs the Iceberg library on a client's input, which work must have in memory. If that fails, the client is
 // told the given words, and then the library's without any path. What a panic says goes only to the log.
@@ -35,8 +30,7 @@ func attempt(work func() error, format string, args ...any) (err error) {
 	if _, public := errors.AsType[*contract.Error](err); err == nil || public {
 		return err
 	}
-	cause := strings.Join(strings.Fields(pathLike.ReplaceAllString(err.Error(), "...")), " ")
-	return fault.Because(fault.Invalid("%s (%s)", words, fault.Cut(cause)), err)
+	return fault.Because(fault.Invalid("%s (%s)", words, fault.WithoutPaths(err.Error())), err)
 }
 
 func checkJSON(data []byte) error {

@@ -37,7 +37,7 @@ func (c Catalog) namespace(ctx context.Context, head *graph.Commit, n Namespace)
 	}
 	entry, found, err := c.lookupNamespace(ctx, head, n)
 	if err == nil && !found {
-		err = NoSuchNamespace.Mark(fault.NotFound("there is no namespace %q", n.String()))
+		err = noSuchNamespace(n)
 	}
 	return entry, err
 }
@@ -138,7 +138,7 @@ func withSchemaNamespaces(stored iter.Seq2[graph.Entry, error], after string) it
 
 // CreateNamespace makes a namespace, and those above it that are missing.
 func (c Catalog) CreateNamespace(ctx context.Context, n Namespace, properties map[string]string) error {
-	taken := AlreadyExists.Mark(fault.Conflict("namespace %q exists already", n.String()))
+	taken := namespaceExists(n)
 	if len(n) == 1 && n.ofSchema() {
 		return taken
 	}

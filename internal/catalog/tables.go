@@ -27,10 +27,6 @@ func describe(location string, metadata table.Metadata) (Loaded, error) {
 	return Loaded{location, encoded}, nil
 }
 
-func noSuchTable(id Identifier) error {
-	return NoSuchTable.Mark(fault.NotFound("there is no table %q", id.Key()))
-}
-
 // table finds a table that must exist.
 func (c Catalog) table(ctx context.Context, head *graph.Commit, id Identifier) (graph.Entry, error) {
 	if err := id.check(); err != nil {
@@ -50,7 +46,7 @@ func (c Catalog) checkFree(ctx context.Context, head *graph.Commit, id Identifie
 	}
 	_, found, err := c.Graph.Lookup(ctx, head, id.Key())
 	if found {
-		return AlreadyExists.Mark(fault.Conflict("table %q exists already", id.Key()))
+		return tableExists(id)
 	}
 	return err
 }

@@ -206,7 +206,10 @@ func (a *admission) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 func unreadable(what string, err error) error {
 	switch {
 	case errors.Is(err, storage.ErrDamaged):
-		return fault.Because(fault.Invalid("%s is damaged, encrypted, or not in Iceberg's Avro form", what), errors.New(err.Error()))
+		_, cause, _ := strings.Cut(err.Error(), storage.ErrDamaged.Error()+": ")
+		refusal := fault.Invalid("%s is damaged, encrypted, or not in Iceberg's Avro form (%s)",
+			what, fault.WithoutPaths(cause))
+		return fault.Because(refusal, errors.New(err.Error()))
 	case errors.Is(err, fs.ErrNotExist):
 		return fault.Because(fault.Invalid("%s does not exist", what), fmt.Errorf("%w: %s", ErrMissing, err.Error()))
 	}
