@@ -42,11 +42,19 @@ func manifestOf(t *testing.T, dir string, format iceberg.FileFormat, dataFiles .
 	return put(t, path, content.Bytes())
 }
 
-// listOf writes a list of one manifest, in dir.
-func listOf(t *testing.T, dir, manifest string) string {
+// listOf writes a list, in dir, of manifests of one file each. They need not exist.
+func listOf(t *testing.T, dir string, manifests ...string) string {
+	var listed []iceberg.ManifestFile
+	for _, manifest := range manifests {
+		length := int64(100)
+		if info, err := os.Stat(strings.TrimPrefix(manifest, "file:")); err == nil {
+			length = info.Size()
+		}
+		file := iceberg.NewManifestFile(2, manifest, length, 0, 1).AddedFiles(1).AddedRows(1).SequenceNum(1, 1)
+		listed = append(listed, file.Build())
+	}
 	var content bytes.Buffer
-	listed := iceberg.NewManifestFile(2, manifest, 100, 0, 1).AddedFiles(1).AddedRows(1).SequenceNum(1, 1).Build()
-	require.NoError(t, iceberg.WriteManifestList(2, &content, 1, nil, new(int64(1)), 0, []iceberg.ManifestFile{listed}))
+	require.NoError(t, iceberg.WriteManifestList(2, &content, 1, nil, new(int64(1)), 0, listed))
 	return put(t, dir+"/metadata/"+graph.NewID()+".avro", content.Bytes())
 }
 
@@ -194,7 +202,12 @@ func TestPathsAreCheckedAgainAtEachRead(t *testing.T) {
 	link(t, secret, dataFile)
 	require.Contains(t, l.optimize("db:events", contract.TableFailed).Detail, "symbolic link")
 
-	forged := listOf(t, events.Location(), manifestOf(t, events.Location(), iceberg.ParquetFile, secret, secret+"2"))
+	// The list has more files than the one that it replaces, or it would be taken for damaged.
+	var manifests []string
+	for _, file := range []string{secret, secret + "2", secret + "3"} {
+		manifests = append(manifests, manifestOf(t, events.Location(), iceberg.ParquetFile, file))
+	}
+	forged := listOf(t, events.Location(), manifests...)
 	require.NoError(t, os.Rename(forged, events.CurrentSnapshot().ManifestList))
 	l.update("events", `{"action":"set-properties","updates":{"a":"b"}}`).requireOK(t)
 	require.Contains(t, l.optimize("db:events", contract.TableFailed).Detail, "is in the root")
