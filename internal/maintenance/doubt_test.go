@@ -298,6 +298,15 @@ func TestFilesThatTheListingMissedAreLookedFor(t *testing.T) {
 	require.Len(t, f.scan(), 7)
 }
 
+func TestAFileWithNoPossibleSizeIsDoubt(t *testing.T) {
+	t.Parallel()
+	f := newForeign(t, pairSchema, nil)
+	file := f.pairs(`[{"k":1}]`)
+	file.bytes = 0
+	f.add(file)
+	expectOnlyFailure(t, f.Graph, 1, foreignKey, "impossible size")
+}
+
 func TestAFileOutsideTheRootMustBeThereToo(t *testing.T) {
 	t.Parallel()
 	f, _ := appended(t, nil)

@@ -18,7 +18,7 @@ func (l Listing) Shows(t *Table, location string, recorded int64) bool {
 	return inside && listed && strings.HasPrefix(key, t.own()) && sizeAgrees(size, recorded)
 }
 
-// sizeAgrees takes 0 for unknown too: some writers record that, and no file of a table is empty.
+// sizeAgrees takes 0 for unknown too: a writer may record that for statistics, and no file of a table is empty.
 func sizeAgrees(size, recorded int64) bool { return recorded <= 0 || size == recorded }
 
 // CheckPresent returns an error unless the table may read a file, and storage has it at the size recorded for it.

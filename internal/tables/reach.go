@@ -39,10 +39,10 @@ func (t *Table) Reach(
 		visit(t.graph.Store.Location(t.props[name]), unknownSize)
 	}
 	for statistics := range t.Metadata.Statistics() {
-		visit(statistics.StatisticsPath, statistics.FileSizeInBytes)
+		visit(statistics.StatisticsPath, max(statistics.FileSizeInBytes, 0))
 	}
 	for statistics := range t.Metadata.PartitionStatistics() {
-		visit(statistics.StatisticsPath, statistics.FileSizeInBytes)
+		visit(statistics.StatisticsPath, max(statistics.FileSizeInBytes, 0))
 	}
 	w := reachWalk{table: t, visit: visit, unread: unread}
 	for _, snapshot := range t.Metadata.Snapshots() {
@@ -102,6 +102,11 @@ func (w *reachWalk) manifest(m manifest) error {
 			return w.table.namedTwice(m.FilePath(), file.Path)
 		}
 		added[this] = true
+		// Passed on, such a size would read as unknown, and nobody would look for the file.
+		if file.Bytes <= 0 {
+			return fault.Internal(damaged(fmt.Errorf("%s records %d bytes for %s", m.FilePath(), file.Bytes, file.Path)),
+				"a manifest of table %q records an impossible size", w.table.Key)
+		}
 		w.visit(file.Path, file.Bytes)
 	}
 	return nil
