@@ -46,7 +46,7 @@ func TestATablePlacedUnderItsNamespaceGetsItsOwnDirectory(t *testing.T) {
 	}
 	require.Empty(t, filesUnder(t, l.namespaceLocation("db")))
 	l.update("t0", fmt.Sprintf(`{"action":"set-location","location":%q}`, asked)).
-		requireRefusal(t, http.StatusBadRequest, "not in this table's own directory")
+		requireRefusal(t, http.StatusBadRequest, "give the statement the table's present location")
 }
 
 func TestANamespaceStoresOnlyALocationOfItsOwn(t *testing.T) {

@@ -121,5 +121,8 @@ func (c Catalog) admit(ctx context.Context, id Identifier, base *tables.Table, m
 	if base != nil && metadata.TableUUID().String() != base.UUID() {
 		return nil, fault.Invalid("the UUID of table %q cannot change", id.Key())
 	}
+	if err := c.checkPlaced(id, metadata); err != nil {
+		return nil, err
+	}
 	return tables.Admit(ctx, c.Graph, id.Key(), base, metadata)
 }

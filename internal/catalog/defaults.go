@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
+	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
@@ -16,8 +17,8 @@ import (
 const (
 	// locationProperty is the property of a namespace under which Trino places a new table.
 	locationProperty = "location"
-	// newTables is the key of that location, unless a client has set another. Nothing is ever stored there:
-	// a table that asks for a place below it is given its own directory, and clients use what they are given.
+	// newTables is the key of that location, unless a client has set another. No table has files there:
+	// one that asks for a place below it is given its own directory, and clients use what they are given.
 	newTables = "new-tables"
 )
 
@@ -41,13 +42,28 @@ func (c Catalog) ownDirectory(tableUUID uuid.UUID) string {
 	return c.Graph.Store.Location(tables.Directory(tableUUID.String()))
 }
 
+func (c Catalog) underNewTables(location string) bool {
+	key, inside := tables.KeyOf(c.Graph, strings.TrimRight(location, "/"))
+	return inside && strings.HasPrefix(key+"/", newTables+"/")
+}
+
+// checkPlaced refuses a table that a client has put below its namespace's location without asking, as
+// Trino 434 does to replace one. Its files are there by now, where cleanup could not tell whose they are.
+func (c Catalog) checkPlaced(id Identifier, metadata table.Metadata) error {
+	if !c.underNewTables(metadata.Location()) {
+		return nil
+	}
+	return fault.Invalid("table %q cannot move under its namespace's location; to replace it, "+
+		"give the statement the table's present location, or drop the table first", id.Key())
+}
+
 // place chooses a new table's location, given the one that its creator asked for, if any.
 func (c Catalog) place(ctx context.Context, tableUUID uuid.UUID, asked string) (string, error) {
 	asked = strings.TrimRight(asked, "/")
-	key, inside := tables.KeyOf(c.Graph, asked)
-	if asked == "" || inside && strings.HasPrefix(key+"/", newTables+"/") {
+	if asked == "" || c.underNewTables(asked) {
 		return c.ownDirectory(tableUUID), nil
 	}
+	key, inside := tables.KeyOf(c.Graph, asked)
 	former, err := uuid.Parse(strings.TrimPrefix(key, tables.Directory("")))
 	if err != nil || !inside || key != tables.Directory(former.String()) {
 		return asked, nil
