@@ -1,0 +1,1 @@
+"""Runs Graphkeep and the engines, makes tables, and checks what Graphkeep wrote."""

@@ -1,0 +1,65 @@
+"""Spark with Iceberg Java, in local mode."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from harness import jvm
+from harness.graphkeep import NAMESPACE, Graph
+
+
+class Spark:
+    name = "spark"
+
+    def __init__(self, directory: Path) -> None:
+        os.environ.update(JAVA_HOME=str(jvm.home()), PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+        settings = {
+            "spark.master": "local[2]",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.memory": "2g",
+            "spark.driver.extraClassPath": os.pathsep.join(jvm.jars("spark")),
+            "spark.driver.extraJavaOptions": " ".join(jvm.FLAGS),
+            "spark.local.dir": str(directory),
+            "spark.log.level": "ERROR",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.adaptive.enabled": "false",
+            "spark.sql.codegen.wholeStage": "false",
+            "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+            "spark.sql.session.timeZone": "UTC",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.warehouse.dir": str(directory / "warehouse"),
+        }
+        self.session = SparkSession.builder.config(map=settings).getOrCreate()
+
+    def stop(self) -> None:
+        self.session.stop()
+
+    def use(self, graph: Graph) -> None:
+        """Makes the graph's namespace the one in which table names are looked up."""
+        catalog = f"spark.sql.catalog.{graph.name}"
+        self.session.conf.set(catalog, "org.apache.iceberg.spark.SparkCatalog")
+        settings = {
+            "type": "rest",
+            "uri": graph.uri,
+            "warehouse": graph.name,
+            "token": graph.server.token,
+            "cache-enabled": "false",
+        }
+        for key, value in settings.items():
+            self.session.conf.set(f"{catalog}.{key}", value)
+        self.sql(f"USE {graph.name}.{NAMESPACE}")
+
+    def sql(self, statement: str) -> list[tuple[Any, ...]]:
+        return [tuple(row) for row in self.session.sql(statement).collect()]
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def scan(self, table: str) -> list[str]:
+        """Returns every row as text, sorted."""
+        return sorted(text for (text,) in self.sql(f"SELECT to_json(struct(*)) FROM {self.quote(table)}"))
