@@ -73,9 +73,9 @@ def assert_right_answers(graph):
 # Each table, whether verify must read its data, and what its report must speak of.
 FAULTS = [
     ("empty_string", False, "summar"),
-    ("whole_decimal", False, "decimal|scale"),
-    ("evolved", True, "NaN"),
-    ("foreign_key", True, "dictionar|inflat|larger"),
+    ("whole_decimal", False, "partition values"),
+    ("evolved", True, 'bounds for column "x"'),
+    ("foreign_key", True, r"takes \d+ bytes"),
 ]
 
 

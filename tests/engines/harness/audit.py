@@ -130,8 +130,8 @@ class Snapshot:
             # Readers take a summary with no bound to mean that every value is null or NaN.
             if keys and (lower is None or upper is None):
                 yield f"{where} has values and lacks a bound"
-            if kind in ("long", "double") and any(bound and len(bound) != 8 for bound in (lower, upper)):
-                yield f"{where} has a bound that is not as wide as its type"
+            if kind in ("long", "double"):
+                yield from _width_faults(where, lower, upper)
             yield from _bound_faults(where, _decode(kind, lower), _decode(kind, upper), keys)
             if kind == "uuid":
                 yield from _signed_faults(where, lower, upper, keys)
@@ -175,6 +175,12 @@ def _bound_faults(where: str, lower: Any, upper: Any, keys: list[Any]) -> Iterat
         yield f"{where} holds {min(keys)!r:.80}, below its lower bound {lower!r:.80}"
     if keys and upper is not None and upper < max(keys):
         yield f"{where} holds {max(keys)!r:.80}, above its upper bound {upper!r:.80}"
+
+
+def _width_faults(where: str, lower: bytes | None, upper: bytes | None) -> Iterator[str]:
+    """PyIceberg cannot read a bound that is still of the type that its column was widened from."""
+    if any(bound and len(bound) != 8 for bound in (lower, upper)):
+        yield f"{where} has a bound that is not of eight bytes"
 
 
 def _signed_faults(where: str, lower: bytes | None, upper: bytes | None, uuids: list[bytes]) -> Iterator[str]:
@@ -307,6 +313,8 @@ def _entry_faults(file: Any, leaf: _Leaf, size: int, ours: bool) -> Iterator[str
     yield from _differs(f"{where}: the number of NaNs", stated("nan_value_counts"), leaf.nans)
     lower, upper = stated("lower_bounds"), stated("upper_bounds")
     yield from _bound_faults(where, _decode(leaf.kind, lower), _decode(leaf.kind, upper), leaf.extremes())
+    if ours and leaf.values.type in (pa.int64(), pa.float64()):
+        yield from _width_faults(where, lower, upper)
     if ours and leaf.kind == "uuid":
         yield from _signed_faults(where, lower, upper, leaf.extremes())
 

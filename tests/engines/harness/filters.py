@@ -58,6 +58,9 @@ def filters_for(model: Model, random: Random) -> list[Filter]:
         if len(column):
             least, greatest = stored(pa.array(pc.min_max(column).values(), column.type))
             first, second, third = stored(column.take(random.choices(range(len(column)), k=3)))
-            tests += [("<=", least), (">=", greatest), ("=", first), (random.choice("<>"), second), ("!=", third)]
+            tests += [("<=", least), (">=", greatest), ("=", first), ("!=", second)]
+            # PyIceberg overflows on the day before the first, and on the day after the last.
+            strict = [operator for operator, end in (("<", least), (">", greatest)) if third != end]
+            tests += [(random.choice(strict), third)] if strict else []
         filters += [Filter(path, field, operator, value) for operator, value in tests]
     return filters

@@ -15,7 +15,7 @@ from pyiceberg import types as t
 from pyiceberg.expressions import literals
 from pyiceberg.io.pyarrow import ArrowScan
 from pyiceberg.table import Table
-from pyiceberg.transforms import IdentityTransform
+from pyiceberg.transforms import BucketTransform, IdentityTransform
 
 from harness import values
 from harness.filters import COMPARISONS, Filter
@@ -91,13 +91,13 @@ class PyIcebergReader:
             for field in spec.fields
             if isinstance(field.transform, IdentityTransform)
         }
-        narrow = _narrowly_summarized(table)
+        narrow = _narrowly_bounded(table)
         for test in filters:
             on_uuids = isinstance(test.field.field_type, t.UUIDType)
             if on_uuids and test.operator in COMPARISONS and test.field.field_id in identities:
                 continue  # PyIceberg raises a TypeError on any table's UUID partitions. Spark and Trino are asked.
             if test.field.field_id in narrow:
-                continue  # PyIceberg raises a struct.error on a summary from before its column was widened.
+                continue  # PyIceberg raises a struct.error on a bound from before its column was widened.
             scan = table.scan(_expression(test), (ID.name, ".".join(test.path)))
             if on_uuids:
                 # pyarrow cannot compare UUIDs. PyIceberg still chooses the files, and their rows are filtered here.
@@ -113,18 +113,21 @@ class PyIcebergReader:
         return foreign and isinstance(value, float) and math.isnan(value)
 
 
-def _narrowly_summarized(table: Table) -> set[int]:
-    """Returns the columns of eight bytes for which a partition summary has four. The audit refuses that of ours."""
-    found = set()
+def _narrowly_bounded(table: Table) -> set[int]:
+    """Returns the columns of eight bytes that have a bound of four. The audit refuses such a bound if it is ours."""
     head = table.current_snapshot()
     assert head
+    bounds = []
     for manifest in head.manifests(table.io):
         fields = table.specs()[manifest.partition_spec_id].fields
         for field, summary in zip(fields, manifest.partitions or [], strict=False):
-            kind = field.transform.result_type(table.schema().find_type(field.source_id))
-            if isinstance(kind, t.LongType | t.DoubleType) and len(summary.lower_bound or b"") == 4:
-                found.add(field.source_id)
-    return found
+            if not isinstance(field.transform, BucketTransform):
+                bounds.append((field.source_id, summary.lower_bound))
+        for entry in manifest.fetch_manifest_entry(table.io):
+            bounds += (entry.data_file.lower_bounds or {}).items()
+    schema = table.schema()
+    wide = {field for field in schema.field_ids if isinstance(schema.find_type(field), t.LongType | t.DoubleType)}
+    return {field for field, bound in bounds if field in wide and len(bound or b"") == 4}
 
 
 def _leaf(rows: Any, path: tuple[str, ...]) -> Any:
