@@ -51,7 +51,7 @@ func (p page) verification(report contract.Verification) {
 			p.line("%s: %d more faults", key, table.MoreFaults)
 		}
 		if table.UnreadFiles > 0 {
-			p.line("%s: %d files are not plain Parquet, so only their sizes were checked", key, table.UnreadFiles)
+			p.line("%s: %d files are in a form that cannot be read, so only their sizes were checked", key, table.UnreadFiles)
 		}
 		if len(table.Faults) > 0 {
 			unsound++

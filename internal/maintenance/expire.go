@@ -155,6 +155,9 @@ func (e *expiry) expired(ctx context.Context, entry graph.Entry, stage *tables.S
 		return nil, unlessOfOneTable(err)
 	}
 	ids, err := tables.Expirable(t.Metadata, time.Now(), e.old[entry.UUID])
+	if len(ids) > 0 {
+		ids, err = t.SpareWitnesses(ctx, ids)
+	}
 	var next *tables.Table
 	if len(ids) > 0 {
 		next, err = t.Expire(ctx, stage, ids)

@@ -140,3 +140,15 @@ func TestAManifestThatDiffersFromWhatWasCommittedIsFound(t *testing.T) {
 	_, err := f.HeadTable(foreignKey).Contents(t.Context())
 	require.ErrorIs(t, err, storage.ErrDamaged)
 }
+
+func TestATaggedSnapshotWithWrongTotalsKeepsOneWitnessAndHoldsNoCleanupUp(t *testing.T) {
+	t.Parallel()
+	f := appendedThrice(t, summaries["totals too high"])
+	snapshots := f.snapshots()
+	f.alter(tag(snapshots[1]))
+	f.expectOptimized()
+	for range 2 {
+		require.Empty(t, cleanUp(t, newCleanup(f.Graph, 1)).Tables)
+		require.Equal(t, []int64{snapshots[0], snapshots[1], f.open().CurrentSnapshot().SnapshotID}, f.snapshots())
+	}
+}

@@ -175,4 +175,5 @@ func TestAnINT96OutOfRangeIsNamed(t *testing.T) {
 		f.add(entry{path: f.put(".parquet", never), rows: 1, bytes: int64(content.Len())})
 	}
 	f.expectFailed("INT96 timestamp outside the years")
+	require.Empty(t, f.verify(true), "the files are sound")
 }

@@ -121,12 +121,12 @@ func (v *verifier) files(ctx context.Context, t *tables.Table, files []*tables.F
 		switch name := path.Base(file.Path); {
 		case ctx.Err() != nil:
 			return
+		case errors.Is(err, tables.ErrUnread):
+			v.result.UnreadFiles++
 		case err != nil:
 			v.fail(ctx, name, err)
 		case found != nil:
 			v.add(contract.TableFault{File: name, Problem: found.Problem, Remedy: found.Remedy})
-		case v.deep && !file.Readable():
-			v.result.UnreadFiles++
 		}
 	}
 }

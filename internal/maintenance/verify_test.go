@@ -145,3 +145,15 @@ func TestOneRunReplacesTheFirstReleasesFlawedFilesAndNoOthers(t *testing.T) {
 		})
 	}
 }
+
+func TestADroppedColumnIsNoFlawOfAFile(t *testing.T) {
+	t.Parallel()
+	f := newForeign(t, pairSchema, nil)
+	random, rows := rand.New(rand.NewPCG(1, 2)), make([]map[string]any, 5000)
+	for i := range rows {
+		rows[i] = map[string]any{"k": 1, "v": fmt.Sprint(random.Uint64())}
+	}
+	f.firstRelease(jsonOf(t, rows), nil)
+	f.setSchema(pairSchema.Field(0))
+	require.Empty(t, f.verify(true))
+}

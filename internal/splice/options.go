@@ -1,8 +1,6 @@
 package splice
 
 import (
-	"cmp"
-
 	"github.com/apache/arrow-go/v18/parquet/compress"
 )
 
@@ -44,6 +42,9 @@ const (
 	minCopiedBytes = 32 << 10
 	// largeDictionaryBytes is for a column that grew with the default.
 	largeDictionaryBytes = 16 << 20
+	// hugeDictionaryBytes is for rows that are encoded again. Several sources' dictionaries may have
+	// been expanded into one row group of theirs, and it is no longer known where each ended.
+	hugeDictionaryBytes = 64 << 20
 
 	fastZstd, strongZstd = 1, 7
 )
@@ -74,10 +75,15 @@ func (o *Options) level(e effort) int {
 }
 
 func (o *Options) dictionaryBytes(e effort) int {
-	if e == hardIndexed {
-		return cmp.Or(o.DictionaryBytes, largeDictionaryBytes)
+	switch {
+	case o.DictionaryBytes > 0:
+		return o.DictionaryBytes
+	case o.Reencode:
+		return hugeDictionaryBytes
+	case e == hardIndexed:
+		return largeDictionaryBytes
 	}
-	return cmp.Or(o.DictionaryBytes, defaultDictionaryBytes)
+	return defaultDictionaryBytes
 }
 
 // allows reports whether a stored page keeps to the sizes that were asked for. Writers end a page

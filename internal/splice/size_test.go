@@ -118,3 +118,18 @@ func TestOptionsShapeTheFile(t *testing.T) {
 	}
 	require.Less(t, strangers, 100)
 }
+
+func TestAnInflatedFileShrinksToItsSourcesSize(t *testing.T) {
+	var batches []arrow.RecordBatch
+	var before int
+	compressed := parquet.WithCompression(compress.Codecs.Zstd)
+	for i := range 6 {
+		batches = append(batches, keys(uint64(i), 800, 1000, 4000, false))
+		before += len(encode(t, texts, batches[i:], compressed))
+	}
+	inflated := encode(t, texts, batches, compressed, parquet.WithDictionaryDefault(false), parquet.WithDataPageSize(256<<10), parquet.WithBatchSize(64))
+	require.Greater(t, len(inflated), 3*before)
+	healed, err := join(texts, splice.Options{Codec: compress.Codecs.Zstd, Reencode: true}, [][]byte{inflated})
+	require.NoError(t, err)
+	require.LessOrEqual(t, float64(len(healed)), 1.05*float64(before))
+}

@@ -3,6 +3,7 @@ package splice
 import (
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/cespare/xxhash/v2"
 	"github.com/parquet-go/parquet-go/format"
@@ -71,7 +72,10 @@ func (l *Layout) NewSurvey() *Survey {
 }
 
 // Add takes a batch with the schema of the layout.
-func (s *Survey) Add(batch arrow.RecordBatch) error {
+func (s *Survey) Add(batch arrow.RecordBatch) error { return s.AddLive(batch, 0, nil) }
+
+// AddLive takes a batch whose first row has a position. SameRows leaves out the rows at the dropped positions.
+func (s *Survey) AddLive(batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap) error {
 	pages, err := shred(s.leaves, batch)
 	if err != nil {
 		return err
@@ -81,10 +85,11 @@ func (s *Survey) Add(batch arrow.RecordBatch) error {
 		s.leaves[i].measure(&s.tallies[i], &pages[i], nil)
 		hashRows(hashes, &s.leaves[i], &pages[i])
 	}
-	for _, hash := range hashes {
-		s.sum += hash
+	for row, hash := range hashes {
+		if dropped == nil || !dropped.Contains(uint64(first)+uint64(row)) {
+			s.sum, s.rows = s.sum+hash, s.rows+1
+		}
 	}
-	s.rows += batch.NumRows()
 	return nil
 }
 

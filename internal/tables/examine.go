@@ -48,6 +48,14 @@ func Examined(sequence int64) iceberg.Properties {
 // Examine reads a data file of the first release, and says why it should be replaced, if it should.
 func (t *Table) Examine(ctx context.Context, f *File) (flaw string, err error) {
 	defer t.describe(&err, "a data file")
+	flaw, err = t.examine(ctx, f)
+	if errors.Is(err, splice.ErrUnsuited) {
+		return "it has pages that cannot be checked as they are stored", nil
+	}
+	return flaw, err
+}
+
+func (t *Table) examine(ctx context.Context, f *File) (string, error) {
 	found, err := t.audit(ctx, f.Path)
 	if misstated, is := errors.AsType[*splice.Misstatement](err); is {
 		return misstated.Error(), nil
@@ -61,10 +69,17 @@ func (t *Table) Examine(ctx context.Context, f *File) (flaw string, err error) {
 	if claim := falseClaim(f.Data, t.schema, found, true); claim != "" {
 		return claim, nil
 	}
-	return t.examineEncoding(ctx, f)
+	// A dropped column takes room, but that is no flaw.
+	bytes := f.Bytes
+	for _, column := range found.Columns {
+		if _, kept := t.schema.FindFieldByID(column.ID); !kept {
+			bytes -= column.Bytes
+		}
+	}
+	return t.examineEncoding(ctx, f, bytes)
 }
 
-func (t *Table) examineEncoding(ctx context.Context, f *File) (string, error) {
+func (t *Table) examineEncoding(ctx context.Context, f *File, bytes int64) (string, error) {
 	options, err := t.fileOptions(iceberg.EntryContentData)
 	if err != nil {
 		return "", err
@@ -94,8 +109,8 @@ func (t *Table) examineEncoding(ctx context.Context, f *File) (string, error) {
 	if _, err := out.Close(ctx); err != nil {
 		return "", err
 	}
-	if float64(size) < inflatedShare*float64(f.Bytes) && f.Bytes-int64(size) >= inflatedBytes {
-		return fmt.Sprintf("it takes %d bytes where %d would do", f.Bytes, size), nil
+	if float64(size) < inflatedShare*float64(bytes) && bytes-int64(size) >= inflatedBytes {
+		return fmt.Sprintf("it takes %d bytes where %d would do", bytes, size), nil
 	}
 	return "", nil
 }

@@ -190,7 +190,8 @@ func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) 
 // readFailure names the one cause that Arrow's reader gives only in its text.
 func readFailure(err error) error {
 	if errors.Is(err, arrow.ErrInvalid) && strings.Contains(err.Error(), "INT96") {
-		return fault.Because(fault.Invalid("a file has an INT96 timestamp outside the years 1678 to 2261, which cannot be read"), err)
+		return fault.Because(fault.Invalid("a file has an INT96 timestamp outside the years 1678 to 2261, which cannot be read"),
+			errors.Join(err, ErrUnread))
 	}
 	return err
 }
@@ -275,11 +276,7 @@ func (t *Table) Scan(ctx context.Context, visit func(arrow.RecordBatch) error) e
 	if err != nil {
 		return err
 	}
-	return t.scan(ctx, contents.Fragments, deleted, visit)
-}
-
-func (t *Table) scan(ctx context.Context, fragments []*File, deleted Positions, visit func(arrow.RecordBatch) error) error {
-	for s, err := range t.sources(ctx, fragments) {
+	for s, err := range t.sources(ctx, contents.Fragments) {
 		if err != nil {
 			return err
 		}

@@ -63,11 +63,20 @@ func (t *Table) rewriteSorted(ctx context.Context, stage *Stage, sources []*File
 	defer s.close()
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
 	before, after := w.layout.NewSurvey(), w.layout.NewSurvey()
-	err = t.scan(ctx, sources, dropped, func(batch arrow.RecordBatch) error {
-		return errors.Join(before.Add(batch), s.add(ctx, batch))
-	})
-	if err != nil {
-		return nil, err
+	for source, err := range t.sources(ctx, sources) {
+		if err != nil {
+			return nil, err
+		}
+		err = t.read(ctx, source, t.schema, func(first int64, batch arrow.RecordBatch) error {
+			live, err := without(ctx, batch, first, dropped[source.Path])
+			if err != nil {
+				return err
+			}
+			return errors.Join(before.AddLive(batch, first, dropped[source.Path]), s.add(ctx, live))
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	if err := w.parquet.Begin(ctx, splice.Origin{BytesPerRow: bytesPerRow(sources...)}); err != nil {
 		return nil, err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -26,6 +25,9 @@ const (
 	remedyRewrite = "write the file's rows again with the engine that wrote them, and report the fault to its makers"
 )
 
+// ErrUnread means that a file is there, in a form whose rows Graphkeep cannot read. That is no fault of the file.
+var ErrUnread = errors.New("the file's form cannot be read")
+
 // FileFault is what is wrong with a data or delete file, and what to do about it.
 type FileFault struct{ Problem, Remedy string }
 
@@ -34,6 +36,8 @@ type FileFault struct{ Problem, Remedy string }
 func (t *Table) VerifyFile(ctx context.Context, f *File, deep bool) (*FileFault, error) {
 	found, err := t.verifyFile(ctx, f, deep)
 	switch {
+	case errors.Is(err, ErrUnread):
+		return nil, err
 	case errors.Is(err, fs.ErrNotExist):
 		return &FileFault{"it is missing", RemedyRestore}, nil
 	case errors.Is(err, storage.ErrDamaged):
@@ -54,8 +58,11 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	if size != f.Bytes {
 		return &FileFault{fmt.Sprintf("it has %d bytes, and its manifest entry says %d", size, f.Bytes), RemedyRestore}, nil
 	}
-	if !deep || !f.Readable() {
+	if !deep {
 		return nil, nil
+	}
+	if !f.isParquet() || len(f.Data.KeyMetadata()) > 0 || t.Metadata.Version() > 2 {
+		return nil, ErrUnread
 	}
 	var problem, remedy string
 	switch {
@@ -63,7 +70,7 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 		problem, err = t.Examine(ctx, f)
 		remedy = remedyExamine
 	case t.fromFirstRelease(f):
-		problem, err = t.Examine(ctx, f)
+		problem, err = t.verifyValues(ctx, f)
 		remedy = remedyAgain
 	default:
 		problem, err = t.verifyValues(ctx, f)
@@ -74,9 +81,6 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	}
 	return &FileFault{problem, remedy}, nil
 }
-
-// Readable reports whether Graphkeep can read the file's rows.
-func (f *File) Readable() bool { return f.isParquet() && len(f.Data.KeyMetadata()) == 0 }
 
 func (f *File) isParquet() bool {
 	return strings.EqualFold(string(f.Data.FileFormat()), string(iceberg.ParquetFile))
@@ -104,7 +108,7 @@ func (t *Table) verifyValues(ctx context.Context, f *File) (string, error) {
 		return claim, nil
 	}
 	// Other writers follow other rules for the bounds in a footer.
-	if !slices.ContainsFunc([]string{dataSuffix, deletesSuffix}, func(suffix string) bool { return strings.HasSuffix(f.Path, suffix) }) {
+	if !strings.HasSuffix(f.Path, dataSuffix) && !strings.HasSuffix(f.Path, deletesSuffix) && !t.fromFirstRelease(f) {
 		return "", nil
 	}
 	_, err = t.audit(ctx, f.Path)

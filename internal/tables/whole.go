@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strconv"
 
 	"github.com/apache/iceberg-go"
@@ -102,7 +103,7 @@ func countList(snapshot *table.Snapshot, listed []iceberg.ManifestFile) listCoun
 // Writers work out a summary's totals from the parent's, so one mistake is inherited for ever, and some count
 // from zero after a snapshot without totals. So totals alone condemn no list that a better witness agrees with.
 func (t *Table) checkWhole(ctx context.Context, snapshot *table.Snapshot, listed []iceberg.ManifestFile) error {
-	counts, totals := countList(snapshot, listed), summaryCounts(snapshot, "total-data-files", "total-delete-files")
+	counts, totals := countList(snapshot, listed), totalsOf(snapshot)
 	var whole bool
 	var err error
 	switch {
@@ -155,6 +156,40 @@ func (t *Table) agreesWithHistory(ctx context.Context, snapshot *table.Snapshot,
 		}
 	}
 	return false, nil
+}
+
+// SpareWitnesses returns the snapshots that may expire, of some that are due. A snapshot with
+// overstated totals is known to be whole only by its parent or a child, so one of those stays with it.
+func (t *Table) SpareWitnesses(ctx context.Context, due []int64) ([]int64, error) {
+	going, neighbours := map[int64]bool{}, map[int64][]int64{}
+	for _, id := range due {
+		going[id] = true
+	}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		if id, parent := snapshot.SnapshotID, t.parentOf(&snapshot); parent != nil {
+			neighbours[id] = slices.Insert(neighbours[id], 0, parent.SnapshotID)
+			neighbours[parent.SnapshotID] = append(neighbours[parent.SnapshotID], id)
+		}
+	}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		near := neighbours[snapshot.SnapshotID]
+		keepsOne := slices.ContainsFunc(near, func(id int64) bool { return !going[id] })
+		if going[snapshot.SnapshotID] || keepsOne || len(near) == 0 || snapshot.ManifestList == t.pinned.list {
+			continue
+		}
+		counts, err := t.witness(ctx, &snapshot)
+		if err != nil {
+			return nil, err
+		}
+		if counts.known && counts.live.fewerThan(totalsOf(&snapshot)) {
+			going[near[0]] = false
+		}
+	}
+	return slices.DeleteFunc(due, func(id int64) bool { return !going[id] }), nil
+}
+
+func totalsOf(snapshot *table.Snapshot) fileCounts {
+	return summaryCounts(snapshot, "total-data-files", "total-delete-files")
 }
 
 func (t *Table) parentOf(snapshot *table.Snapshot) *table.Snapshot {
