@@ -1,6 +1,7 @@
 version: "2"
 run:
   allow-serial-runners: true
+  build-tags: [faults]
 linters:
   default: standard
   enable: [errorlint, misspell, unconvert]

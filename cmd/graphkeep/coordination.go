@@ -5,16 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/coordination"
+	"github.com/graphkeep/graphkeep/internal/server"
 )
 
 func (a *app) coordination() *cobra.Command {
 	return group("coordination", "Look after the database of work items and lanes", a.rotateKey())
-}
-
-func (a *app) coordinationOptions(c *cluster.Cluster, stateDir string) coordination.Options {
-	return coordination.Options{Settings: coordination.Settings(a.settings.Coordination), Cluster: c, StateDir: stateDir, Log: a.log}
 }
 
 func (a *app) rotateKey() *cobra.Command {
@@ -31,7 +27,7 @@ func (a *app) rotateKey() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows, err := coordination.Rotate(ctx, a.coordinationOptions(c, *stateDir))
+		rows, err := coordination.Rotate(ctx, server.CoordinationOptions(c, *stateDir, a.settings, a.log))
 		if err != nil {
 			return err
 		}

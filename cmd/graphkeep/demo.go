@@ -16,6 +16,7 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/embedded"
 	"github.com/graphkeep/graphkeep/internal/sample"
+	"github.com/graphkeep/graphkeep/internal/server"
 )
 
 func (a *app) demo() *cobra.Command {
@@ -39,14 +40,15 @@ func (a *app) demo() *cobra.Command {
 			return err
 		}
 		a.say("Starting a server, with Temporal inside, on %s", root)
-		const anyPort = "127.0.0.1:0"
-		s, err := a.startServer(ctx, serverOptions{root: root, bind: anyPort, embedded: embedded.Options{Bind: anyPort, UIBind: anyPort}})
+		s, err := server.Start(ctx, a.serverOptions(server.Options{
+			Root: root, Bind: server.AnyPort, Embedded: embedded.Options{Bind: server.AnyPort, UIBind: server.AnyPort},
+		}))
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, s.stop()) }()
+		defer func() { err = errors.Join(err, s.Stop()) }()
 
-		if err := a.demonstrate(ctx, client.New(s.url, token).Graph(sample.Graph)); err != nil || !*stay {
+		if err := a.demonstrate(ctx, client.New(s.URL, token).Graph(sample.Graph)); err != nil || !*stay {
 			return err
 		}
 		invitation := a.stdout
@@ -55,8 +57,8 @@ func (a *app) demo() *cobra.Command {
 		}
 		page{invitation}.line("\nThe Temporal web UI is at %s\nStart another run with:\n\n"+
 			`curl -X POST %s/graphs/%s/operations/optimize -H 'Authorization: Bearer %s' -H 'Content-Type: application/json' -d '{"operation_id": "%s"}'`+
-			"\n\nCtrl-C stops the server and deletes the graph.", s.uiURL, s.url, sample.Graph, token, client.NewOperationID())
-		return s.serveUntil(ctx)
+			"\n\nCtrl-C stops the server and deletes the graph.", s.UIURL, s.URL, sample.Graph, token, client.NewOperationID())
+		return s.ServeUntil(ctx)
 	})
 	return command
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/server"
 )
 
 // The exit codes.
@@ -27,7 +28,7 @@ type usageError struct{ error }
 func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func exitCode(err error) int {
-	if _, ok := errors.AsType[usageError](err); ok {
+	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, server.ErrStateDirNotLocal) {
 		return exitUsage
 	}
 	if _, ok := errors.AsType[*client.UndecidedError](err); ok {
@@ -53,7 +54,8 @@ func (a *app) exit(command *cobra.Command, err error) int {
 	// Whoever runs the command may see all of an error, causes included.
 	public := fault.Public(err)
 	public.Message = err.Error()
-	if a.say("graphkeep: %s", public.Message); public.CorrelationID != "" {
+	a.say("graphkeep: %s", public.Message)
+	if public.CorrelationID != "" {
 		a.say("The server's log has more under the correlation id %s.", public.CorrelationID)
 	}
 	code := exitCode(err)

@@ -65,8 +65,10 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 			return err
 		}
 		options := &slog.HandlerOptions{Level: a.settings.LogLevel}
-		if a.log = slog.New(slog.NewTextHandler(a.stderr, options)); a.settings.LogFormat == "json" {
+		if a.settings.LogFormat == "json" {
 			a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+		} else {
+			a.log = slog.New(slog.NewTextHandler(a.stderr, options))
 		}
 		return body(command.Context(), args)
 	}

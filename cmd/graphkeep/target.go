@@ -17,13 +17,14 @@ import (
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/server"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // directActor is the actor of a commit made on a root, where nobody is authenticated.
 const directActor = "direct"
 
-// connect opens a root. Tests wrap it to inject faults into a real process.
+// connect opens a root. A build for tests wraps it, in faults.go.
 var connect = storage.Connect
 
 // target is the flags that say where a command works.
@@ -68,7 +69,7 @@ func (t *target) openCluster(ctx context.Context) (*cluster.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := t.openRoot(ctx, store)
+	c, err := server.OpenRoot(ctx, store, t.settings)
 	if errors.Is(err, cluster.ErrNoRoot) {
 		err = fmt.Errorf("--target %q is not a server's URL, which starts with http:// or https://, and %w", t.where(), err)
 	}
@@ -80,9 +81,9 @@ func (t *target) remote(ctx context.Context) (*client.Graph, error) {
 	if !t.served() {
 		return nil, usage("--target must be a server's URL, such as http://127.0.0.1:8080: only a server keeps operations")
 	}
-	server := t.client()
+	remote := t.client()
 	if t.graph == "" {
-		list, err := server.Graphs(ctx)
+		list, err := remote.Graphs(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +95,7 @@ func (t *target) remote(ctx context.Context) (*client.Graph, error) {
 			return nil, err
 		}
 	}
-	return server.Graph(t.graph), nil
+	return remote.Graph(t.graph), nil
 }
 
 // direct returns the chosen graph in a root.

@@ -69,7 +69,8 @@ func (w *waiter) run(ctx context.Context, send submit) error {
 	}}
 	var answer contract.OperationEnvelope
 	id := cmp.Or(w.observe, w.id, client.NewOperationID())
-	if w.say("operation id: %s", id); w.observe != "" {
+	w.say("operation id: %s", id)
+	if w.observe != "" {
 		answer, err = g.Wait(ctx, id, options)
 	} else {
 		answer, err = send(ctx, g, id, options)

@@ -1,0 +1,162 @@
+// Package server assembles a serving process from its parts, stops them in order,
+// and moves a stopped root to another Temporal or coordination database.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/graphkeep/graphkeep/api"
+	"github.com/graphkeep/graphkeep/internal/config"
+	"github.com/graphkeep/graphkeep/internal/coordination"
+	"github.com/graphkeep/graphkeep/internal/embedded"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/internal/storage"
+)
+
+// AnyPort is the address of a free port that only this machine can reach.
+const AnyPort = "127.0.0.1:0"
+
+// Options describe a front end or a worker.
+type Options struct {
+	// Root is the location that Connect opens.
+	Root    string
+	Connect func(ctx context.Context, root string) (storage.Store, error)
+	// Bind is the address to answer HTTP at. A worker may have none.
+	Bind string
+	// Temporal is the address of an external Temporal. If it is empty, one is started as Embedded says.
+	Temporal string
+	Embedded embedded.Options
+	// NoWorker leaves the work of a front end to other processes.
+	NoWorker bool
+
+	Settings *config.Settings
+	Log      *slog.Logger
+}
+
+// Server is the running parts of one process.
+type Server struct {
+	// URL is where HTTP is answered.
+	URL string
+	// UIURL is the web UI of the embedded Temporal, and empty if none is embedded.
+	UIURL string
+
+	temporalAddress string
+	log             *slog.Logger
+	failed          chan error
+	// stops are called in reverse.
+	stops []func() error
+}
+
+func newServer(log *slog.Logger) *Server {
+	return &Server{log: log, failed: make(chan error, 1)}
+}
+
+// Start starts a front end, with the Temporal and the worker that the options ask for.
+// After an error, nothing is left running.
+func Start(ctx context.Context, options Options) (*Server, error) {
+	s := newServer(options.Log)
+	if err := s.startFrontEnd(ctx, options); err != nil {
+		return nil, errors.Join(err, s.Stop())
+	}
+	s.log.InfoContext(ctx, "serving", "api", s.URL, "temporal", s.temporalAddress, "ui", s.UIURL,
+		"operation_routes", options.Settings.OperationRoutes)
+	return s, nil
+}
+
+// StartWorker starts a worker with no front end. After an error, nothing is left running.
+func StartWorker(ctx context.Context, options Options) (*Server, error) {
+	s := newServer(options.Log)
+	if err := s.startWorkerAlone(ctx, options); err != nil {
+		return nil, errors.Join(err, s.Stop())
+	}
+	s.log.InfoContext(ctx, "working", "health", s.URL, "temporal", s.temporalAddress)
+	return s, nil
+}
+
+func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
+	settings := options.Settings
+	tokens, err := settings.Tokens()
+	if err != nil {
+		return err
+	}
+	secure, err := settings.TLS(s.log)
+	if err != nil {
+		return err
+	}
+	c, err := openWritableRoot(ctx, options)
+	if err != nil {
+		return err
+	}
+	coordinator, err := coordination.Start(ctx, CoordinationOptions(c, options.Embedded.StateDir, settings, s.log))
+	if err != nil {
+		return err
+	}
+	s.onStop(coordinator.Close)
+	listener, err := s.listen(ctx, options.Bind, secure)
+	if err != nil {
+		return err
+	}
+
+	service := &operations.Service{Cluster: c, Settings: settings, Log: s.log}
+	if c.Record != nil {
+		if err := s.startOperations(ctx, service, options); err != nil {
+			return errors.Join(err, listener.Close())
+		}
+		// A fault here leaves the deployment outstanding, which every submission then reports.
+		if err := c.FinishDeployment(ctx); err != nil {
+			s.log.WarnContext(ctx, "operations will be refused", "error", err)
+		}
+	}
+	front := api.NewServer(api.Options{
+		Cluster: c, Operations: service, Coordination: coordinator, Tokens: tokens, Settings: settings, Log: s.log,
+	})
+	go func() { s.fail(front.Serve(listener)) }()
+	s.onStop(func() error { return s.drain(front, service) })
+	return nil
+}
+
+func (s *Server) startWorkerAlone(ctx context.Context, options Options) error {
+	c, err := openWritableRoot(ctx, options)
+	if err != nil {
+		return err
+	}
+	if c.Record == nil {
+		return fault.Conflict("a standalone root has no operations for a worker; " +
+			"make a cluster with `graphkeep cluster apply`")
+	}
+	service := &operations.Service{Cluster: c, Settings: options.Settings, Log: s.log}
+	if err := s.startOperations(ctx, service, options); err != nil {
+		return err
+	}
+	if options.Bind == "" {
+		return nil
+	}
+	listener, err := s.listen(ctx, options.Bind, nil)
+	if err != nil {
+		return err
+	}
+	health := api.NewWorkerServer(api.Options{Cluster: c, Operations: service, Settings: options.Settings, Log: s.log})
+	go func() { s.fail(health.Serve(listener)) }()
+	s.onStop(health.Close)
+	return nil
+}
+
+// listen opens the HTTP port and sets s.URL. With a nil secure, it uses no TLS.
+func (s *Server) listen(ctx context.Context, address string, secure *tls.Config) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --bind", err)
+	}
+	if secure == nil {
+		s.URL = "http://" + listener.Addr().String()
+		return listener, nil
+	}
+	s.URL = "https://" + listener.Addr().String()
+	return tls.NewListener(listener, secure), nil
+}

@@ -1,0 +1,99 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/graphkeep/graphkeep/internal/cluster"
+	"github.com/graphkeep/graphkeep/internal/embedded"
+	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/workers"
+)
+
+// ErrStateDirNotLocal means that the options leave an embedded Temporal no directory for its database.
+var ErrStateDirNotLocal = errors.New("the embedded Temporal keeps its database on a local disk: " +
+	"name a directory with --state-dir, or use an external Temporal with --temporal")
+
+// startOperations connects the service to the Temporal that the root is stamped with, and starts the worker.
+func (s *Server) startOperations(ctx context.Context, service *operations.Service, options Options) error {
+	c := service.Cluster
+	temporal, err := s.dialTemporal(ctx, c, options.Temporal, options.Embedded)
+	if err != nil {
+		return err
+	}
+	service.Runner = temporal
+	service.Sole = s.embedsTemporal()
+	service.Stamp, err = temporal.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.Bind(ctx, cluster.TemporalRole, service.Stamp, false); err != nil {
+		return err
+	}
+	if s.embedsTemporal() {
+		if err := temporal.EndLeftovers(ctx, c.Record); err != nil {
+			return err
+		}
+	}
+	if options.NoWorker {
+		return nil
+	}
+	worker := temporal.NewWorker(service, s.fail)
+	if err := worker.Start(); err != nil {
+		return fmt.Errorf("start the worker: %w", err)
+	}
+	s.onStop(func() error {
+		worker.Stop()
+		return nil
+	})
+	return nil
+}
+
+// dialTemporal connects to the Temporal at address. If that is empty, it first embeds one.
+func (s *Server) dialTemporal(
+	ctx context.Context, c *cluster.Cluster, address string, options embedded.Options,
+) (*workers.Temporal, error) {
+	s.temporalAddress = address
+	external := address != ""
+	if !external {
+		if err := s.embedTemporal(c, options); err != nil {
+			return nil, err
+		}
+	}
+	state, err := c.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	connection := workers.Connection{Address: s.temporalAddress, External: external, Ledger: state.Ledger, Log: s.log}
+	temporal, err := workers.Dial(ctx, connection)
+	if err != nil {
+		return nil, err
+	}
+	s.onStop(func() error {
+		temporal.Close()
+		return nil
+	})
+	return temporal, nil
+}
+
+func (s *Server) embedTemporal(c *cluster.Cluster, options embedded.Options) error {
+	options.Log = s.log
+	options.StateDir = cmp.Or(options.StateDir, c.Store.Location("state"))
+	if strings.Contains(options.StateDir, "://") {
+		return ErrStateDirNotLocal
+	}
+	running, err := embedded.Start(options)
+	if err != nil {
+		return err
+	}
+	s.onStop(running.Stop)
+	s.temporalAddress = running.Address
+	s.UIURL = "http://" + running.UIAddress
+	return nil
+}
+
+// embedsTemporal reports whether this process is the whole cluster.
+func (s *Server) embedsTemporal() bool { return s.UIURL != "" }
