@@ -70,6 +70,7 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 		} else {
 			a.log = slog.New(slog.NewTextHandler(a.stderr, options))
 		}
+		slog.SetDefault(a.log)
 		return body(command.Context(), args)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 var (
@@ -36,6 +37,9 @@ var (
 
 func init() {
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	process.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "graphkeep_storage_retries_total", Help: "Requests to the object store that were repeated after a fault.",
+	}, func() float64 { return float64(storage.Retries()) }))
 	// Prometheus sees no increase in a series that starts at 1.
 	for _, kind := range contract.OperationKind("").Values() {
 		firings.WithLabelValues(kind, string(contract.FiringSubmitted), "")

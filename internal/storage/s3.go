@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"slices"
@@ -15,20 +14,17 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
 const (
-	// s3Attempts is how often a request that is safe to repeat is sent.
-	s3Attempts = 5
 	// A worker heartbeats while it waits for storage, so only these end a request that hangs.
 	answerTimeout  = 30 * time.Second
 	requestTimeout = 3 * time.Minute
@@ -46,6 +42,7 @@ type S3 struct {
 	bucket string
 	// prefix is empty or ends in a slash.
 	prefix string
+	retry  *retrier
 
 	checked  atomic.Bool
 	checking chan struct{}
@@ -75,20 +72,14 @@ func connectS3(ctx context.Context, place string) (Store, error) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		// A server of one's own seldom has a DNS name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
-		o.DisableLogOutputChecksumValidationSkipped = true
+		// The SDK would write to stderr, past the log and its format.
+		o.Logger = logging.Nop{}
 		o.Credentials = namedCredentials{o.Credentials}
-		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxAttempts, r.RateLimiter = s3Attempts, ratelimit.None
-			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
-		})
+		// The SDK would not repeat an answer that breaks off, and would report a put that met its own copy as refused.
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 	})
-	return &S3{client: client, bucket: bucket, prefix: prefix, checking: make(chan struct{}, 1)}, nil
-}
-
-// backoff is the pause after a failed attempt: about 75 ms at first, and at most 3.2 s.
-func backoff(attempt int) time.Duration {
-	least := 25 * time.Millisecond << min(attempt, 6)
-	return least + rand.N(least)
+	retry := &retrier{maxAttempts: loaded.RetryMaxAttempts, pause: backoff}
+	return &S3{client: client, bucket: bucket, prefix: prefix, retry: retry, checking: make(chan struct{}, 1)}, nil
 }
 
 func isKey(key string) bool { return fs.ValidPath(key) && key != "." }
@@ -114,7 +105,11 @@ func (s *S3) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
 		pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: new(s.prefix + prefix)})
 		for pages.HasMorePages() {
-			page, err := pages.NextPage(ctx)
+			var page *s3.ListObjectsV2Output
+			err := s.retry.do(ctx, func() (err error) {
+				page, err = pages.NextPage(ctx)
+				return err
+			})
 			if err != nil {
 				yield(Object{}, s.failure(ctx, "list", prefix, err))
 				return
@@ -150,16 +145,40 @@ func (s *S3) delete(ctx context.Context, keys []string) (err error) {
 			return err
 		}
 	}
-	answer, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &s.bucket, Delete: &types.Delete{Objects: objects, Quiet: new(true)}})
+	err = s.retry.do(ctx, func() (err error) {
+		objects, err = s.sendDelete(ctx, objects)
+		return err
+	})
 	if err != nil {
-		return s.failure(ctx, "delete", keys[0], err)
-	}
-	// The request succeeds even if none of its keys was deleted.
-	for _, failed := range answer.Errors {
-		if code := aws.ToString(failed.Code); code != noSuchKey {
-			key := strings.TrimPrefix(aws.ToString(failed.Key), s.prefix)
-			return s.failure(ctx, "delete", key, &smithy.GenericAPIError{Code: code, Message: aws.ToString(failed.Message)})
-		}
+		return s.failure(ctx, "delete", strings.TrimPrefix(aws.ToString(objects[0].Key), s.prefix), err)
 	}
 	return nil
+}
+
+// sendDelete returns the objects that may still be there, and why the first of them is.
+func (s *S3) sendDelete(ctx context.Context, objects []types.ObjectIdentifier) ([]types.ObjectIdentifier, error) {
+	input := &s3.DeleteObjectsInput{Bucket: &s.bucket, Delete: &types.Delete{Objects: objects, Quiet: new(true)}}
+	answer, err := s.client.DeleteObjects(ctx, input)
+	if err != nil {
+		return objects, err
+	}
+	// The request succeeds even if none of its keys was deleted.
+	var left []types.ObjectIdentifier
+	for _, failed := range answer.Errors {
+		code := aws.ToString(failed.Code)
+		if code == noSuchKey {
+			continue
+		}
+		// Only what was asked for is ever sent again, whatever the answer names.
+		i := slices.IndexFunc(objects, func(o types.ObjectIdentifier) bool { return *o.Key == aws.ToString(failed.Key) })
+		cause := &smithy.GenericAPIError{Code: code, Message: aws.ToString(failed.Message)}
+		if i < 0 {
+			return objects, cause
+		}
+		if err == nil {
+			err = cause
+		}
+		left = append(left, objects[i])
+	}
+	return left, err
 }

@@ -2,10 +2,13 @@ package storage
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go"
@@ -46,6 +49,35 @@ var rejections = map[string]fault.Condition{
 	"AuthorizationHeaderMalformed": errWrongRegion,
 }
 
+// overloads holds the codes of a store in passing trouble. They also come without a status of their own, for one key
+// of a delete.
+var overloads = []string{"InternalError", "ServiceUnavailable", "SlowDown", "RequestTimeout", "OperationAborted"}
+
+// worthRepeating reports whether a request may succeed later, with nobody's help.
+func worthRepeating(err error, attempt int) bool {
+	// The SDK sets its clock by an answer that blames the time, so that is worth one more attempt.
+	var skew interface{ RetryableError() bool }
+	if attempt == 1 && errors.As(err, &skew) && skew.RetryableError() {
+		return true
+	}
+	cause := storeCause(err)
+	switch {
+	case errors.Is(cause, errUnreachable):
+		return !misdirected(err)
+	case errors.Is(cause, errFailing):
+		status := statusOf(err)
+		return status != http.StatusNotImplemented && status != http.StatusInsufficientStorage
+	}
+	return errors.Is(cause, errContended)
+}
+
+// misdirected reports whether the endpoint has a name that does not exist, or cannot be trusted.
+func misdirected(err error) bool {
+	lookup, failedLookup := errors.AsType[*net.DNSError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return failedLookup && lookup.IsNotFound || untrusted || errors.Is(err, http.ErrSchemeMismatch)
+}
+
 func codeOf(err error) string {
 	if answer, ok := errors.AsType[smithy.APIError](err); ok {
 		return answer.ErrorCode()
@@ -79,6 +111,11 @@ func causeOf(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	return storeCause(err)
+}
+
+// storeCause returns nil for an error that has no cause known here.
+func storeCause(err error) error {
 	if condition, ok := errors.AsType[fault.Condition](err); ok {
 		return condition
 	}
@@ -88,12 +125,19 @@ func causeOf(ctx context.Context, err error) error {
 	if _, unanswered := errors.AsType[*smithyhttp.RequestSendError](err); unanswered {
 		return errUnreachable
 	}
+	_, unreadable := errors.AsType[*smithy.DeserializationError](err)
 	switch status := statusOf(err); {
 	// Not any 404: a missing bucket or a misrouted request says nothing of the object.
 	case codeOf(err) == noSuchKey:
 		return fs.ErrNotExist
-	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
+	case codeOf(err) == "ConditionalRequestConflict":
+		return errContended
+	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests,
+		status == http.StatusRequestTimeout, slices.Contains(overloads, codeOf(err)):
 		return errFailing
+	case unreadable && status == http.StatusOK:
+		// The answer broke off.
+		return errUnreachable
 	}
 	return nil
 }

@@ -32,33 +32,41 @@ type fetched struct {
 	size int64
 }
 
-// get also repeats a request whose body breaks off, which the SDK leaves to its caller.
-func (s *S3) get(ctx context.Context, key string, byteRange *string) (fetched, error) {
+func (s *S3) get(ctx context.Context, key string, byteRange *string) (got fetched, err error) {
 	name, err := s.name(key)
 	if err != nil {
 		return fetched{}, err
 	}
-	for attempt := 1; ; attempt++ {
-		answer, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: name, Range: byteRange})
-		if codeOf(err) == "InvalidRange" {
-			// An empty object has no range at all.
-			return fetched{}, nil
-		} else if err != nil {
-			return fetched{}, s.failure(ctx, "get", key, err)
-		}
-		body := bytes.NewBuffer(make([]byte, 0, min(max(aws.ToInt64(answer.ContentLength), 0), partBytes)+bytes.MinRead))
-		size, err := body.ReadFrom(answer.Body)
-		_ = answer.Body.Close() // the read has the error
-		if _, total, ranged := strings.Cut(aws.ToString(answer.ContentRange), "/"); ranged && err == nil {
-			size, err = strconv.ParseInt(total, 10, 64)
-		}
-		if err == nil {
-			return fetched{body.Bytes(), Version(aws.ToString(answer.ETag)), size}, nil
-		}
-		if attempt == s3Attempts || Sleep(ctx, backoff(attempt)) != nil {
-			return fetched{}, s.failure(ctx, "get", key, fmt.Errorf("%w: %w", errUnreachable, err))
-		}
+	err = s.retry.do(ctx, func() (err error) {
+		got, err = s.sendGet(ctx, name, byteRange)
+		return err
+	})
+	if err != nil {
+		return fetched{}, s.failure(ctx, "get", key, err)
 	}
+	return got, nil
+}
+
+func (s *S3) sendGet(ctx context.Context, name, byteRange *string) (fetched, error) {
+	answer, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: name, Range: byteRange})
+	if codeOf(err) == "InvalidRange" {
+		// An empty object has no range at all.
+		return fetched{}, nil
+	}
+	if err != nil {
+		return fetched{}, err
+	}
+	body := bytes.NewBuffer(make([]byte, 0, min(max(aws.ToInt64(answer.ContentLength), 0), partBytes)+bytes.MinRead))
+	size, err := body.ReadFrom(answer.Body)
+	_ = answer.Body.Close() // the read has the error
+	if err != nil {
+		return fetched{}, fmt.Errorf("%w: %w", errUnreachable, err)
+	}
+	_, total, ranged := strings.Cut(aws.ToString(answer.ContentRange), "/")
+	if ranged {
+		size, err = strconv.ParseInt(total, 10, 64)
+	}
+	return fetched{body.Bytes(), Version(aws.ToString(answer.ETag)), size}, err
 }
 
 // Read implements Store.

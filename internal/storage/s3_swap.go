@@ -36,43 +36,62 @@ func (s *S3) Put(ctx context.Context, key string, data []byte, from Version) (Ve
 	return s.put(ctx, key, data, from)
 }
 
-// put sends a request again only if the last one definitely wrote nothing. The
-// SDK's own retry would meet the first copy, and report a write that landed as refused.
-func (s *S3) put(ctx context.Context, key string, data []byte, from Version) (Version, error) {
+// put repeats a request also if the last one may have landed, which is safe because the condition lets one copy land
+// at most. From then on only success is certain: a refusal may be the work of the earlier copy.
+func (s *S3) put(ctx context.Context, key string, data []byte, from Version) (version Version, err error) {
 	name, err := s.name(key)
 	if err != nil {
 		return Absent, err
 	}
-	for attempt := 1; ; attempt++ {
-		input := &s3.PutObjectInput{Bucket: &s.bucket, Key: name, Body: bytes.NewReader(data)}
-		if from == Absent {
-			input.IfNoneMatch = new("*")
-		} else {
-			input.IfMatch = new(string(from))
-		}
+	inDoubt := false
+	err = s.retry.do(ctx, func() (err error) {
 		wire := &watchedClient{HTTPClient: s.client.Options().HTTPClient}
-		answer, err := s.client.PutObject(ctx, input, func(o *s3.Options) { o.Retryer, o.HTTPClient = aws.NopRetryer{}, wire })
-		if err == nil {
-			return Version(aws.ToString(answer.ETag)), nil
-		}
-		_, rejected := rejections[codeOf(err)]
-		switch status := statusOf(err); {
-		case rejected:
-			return Absent, s.failure(ctx, "put", key, err)
-		case status == http.StatusPreconditionFailed, status == http.StatusNotFound && from != Absent:
-			return Absent, ErrRefused
-		case codeOf(err) == "ConditionalRequestConflict":
-			// Another write was in flight. It may have failed too, so this is no refusal yet.
-			err = fmt.Errorf("%w: %w", errContended, err)
-		case status == http.StatusNotImplemented:
-			return Absent, s.failure(ctx, "put", key, fmt.Errorf("%w: %w", ErrUnconditional, err))
-		case wire.connected.Load():
-			return Absent, fmt.Errorf("%w: %w", ErrUnknown, s.failure(ctx, "put", key, err))
-		}
-		if attempt == s3Attempts || Sleep(ctx, backoff(attempt)) != nil {
-			return Absent, s.failure(ctx, "put", key, err)
-		}
+		version, err = s.sendPut(ctx, wire, name, data, from)
+		inDoubt = inDoubt || wire.connected.Load() && !turnedAway(err, from)
+		return err
+	})
+	switch {
+	case err == nil:
+		return version, nil
+	case inDoubt && conditionFailed(err, from):
+		return Absent, fmt.Errorf("%w: put %s: %w", ErrUnknown, s.Location(key), errRepeatRefused)
+	case inDoubt:
+		return Absent, fmt.Errorf("%w: %w", ErrUnknown, s.failure(ctx, "put", key, err))
+	case conditionFailed(err, from):
+		return Absent, ErrRefused
+	case statusOf(err) == http.StatusNotImplemented:
+		err = fmt.Errorf("%w: %w", ErrUnconditional, err)
 	}
+	return Absent, s.failure(ctx, "put", key, err)
+}
+
+func (s *S3) sendPut(ctx context.Context, via s3.HTTPClient, name *string, data []byte, from Version) (Version, error) {
+	input := &s3.PutObjectInput{Bucket: &s.bucket, Key: name, Body: bytes.NewReader(data)}
+	if from == Absent {
+		input.IfNoneMatch = new("*")
+	} else {
+		input.IfMatch = new(string(from))
+	}
+	answer, err := s.client.PutObject(ctx, input, func(o *s3.Options) { o.HTTPClient = via })
+	if err != nil {
+		return Absent, err
+	}
+	return Version(aws.ToString(answer.ETag)), nil
+}
+
+// conditionFailed reports whether the store said that the object is not at version from.
+func conditionFailed(err error, from Version) bool {
+	_, rejected := rejections[codeOf(err)]
+	status := statusOf(err)
+	return !rejected && (status == http.StatusPreconditionFailed || status == http.StatusNotFound && from != Absent)
+}
+
+// turnedAway reports whether the answer to a put proves that this request wrote nothing. A conflict with another
+// write in flight does, but is no refusal yet: the other may have failed too.
+func turnedAway(err error, from Version) bool {
+	_, rejected := rejections[codeOf(err)]
+	return rejected || conditionFailed(err, from) || errors.Is(storeCause(err), errContended) ||
+		statusOf(err) == http.StatusNotImplemented
 }
 
 // watchedClient notes whether a request got a connection. Without one, nothing left.
@@ -98,36 +117,39 @@ func (s *S3) checkConditions(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	for attempt := 1; !s.checked.Load(); attempt++ {
-		err := s.probe(ctx, probeDir+rand.Text())
-		if s.checked.Store(err == nil); errors.Is(err, ErrUnknown) {
-			if attempt < s3Attempts && Sleep(ctx, backoff(attempt)) == nil {
-				continue
-			}
-			// The doubt is about the probe. The caller's own write was never sent.
-			err = s.failure(ctx, "try conditional writes at", probeDir, err)
-		}
-		if err != nil {
-			return err
-		}
+	if s.checked.Load() {
+		return nil
 	}
-	return nil
+	err := s.probe(ctx, probeDir+rand.Text())
+	if errors.Is(err, ErrUnknown) {
+		// The doubt is about the probe. The caller's own write was never sent.
+		return s.failure(ctx, "try conditional writes at", probeDir, err)
+	}
+	s.checked.Store(err == nil)
+	return err
+}
+
+// unchecked is a store whose puts do not wait for the probe.
+type unchecked struct{ *S3 }
+
+func (u unchecked) Put(ctx context.Context, key string, data []byte, from Version) (Version, error) {
+	return u.put(ctx, key, data, from)
 }
 
 func (s *S3) probe(ctx context.Context, key string) error {
 	var err error
 	step := 0
 	expect := func(from Version, refusal bool) (version Version) {
-		if step++; err != nil {
+		step++
+		if err != nil {
 			return Absent
 		}
-		version, err = s.put(ctx, key, fmt.Append(nil, step), from)
+		version, err = Replace(ctx, unchecked{s}, key, fmt.Append(nil, step), from)
 		switch refused := errors.Is(err, ErrRefused); {
-		case err != nil && !refused:
-		case refused != refusal, !refused && version == Absent:
-			err = ErrUnconditional
-		default:
+		case refused && refusal:
 			err = nil
+		case refused && !errors.Is(err, ErrUnknown), err == nil && (refusal || version == Absent):
+			err = ErrUnconditional
 		}
 		return version
 	}
@@ -135,11 +157,16 @@ func (s *S3) probe(ctx context.Context, key string) error {
 	expect(Absent, true)
 	second := expect(first, false)
 	expect(first, true)
-	// A writer may lack the right to delete. It then leaves one byte behind.
-	if s.delete(ctx, []string{key}) == nil && err == nil {
-		if expect(second, true); err != nil {
-			_ = s.delete(ctx, []string{key})
+	if err == nil {
+		// A writer may lack the right to delete. It then leaves one byte behind.
+		undeleted := s.delete(ctx, []string{key})
+		if undeleted != nil {
+			return nil
 		}
+		expect(second, true)
+	}
+	if err != nil {
+		_ = s.delete(WithPatience(ctx, tidyingPatience), []string{key})
 	}
 	return err
 }

@@ -45,10 +45,15 @@ func TestS3(t *testing.T) {
 		"a body that breaks off is fetched again":            brokenBodies,
 		"a large upload is whole or leaves nothing":          multipartUploads,
 		"a key that was not deleted is an error":             partialDeletes,
+		"a key that met an overload is sent again":           overloadedDeletes,
+		"every sort of request outlasts an outage":           everyRequestOutlastsAnOutage,
+		"ranges and listings that break off are repeated":    brokenRangesAndListings,
+		"a put that meets its own copy is not refused":       putsThatMeetTheirOwnCopy,
+		"lasting faults and cancels end a call at once":      lastingFaultsAndCancels,
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := proxied{S3Proxy: server.Proxy(t), root: testkit.NewS3Root()}
-			// The variable must not bring the SDK's retries back to a conditional put.
+			// The variable limits our attempts, and must not bring the SDK's own back.
 			p.store, p.sound = p.Connect(t, p.root, "AWS_MAX_ATTEMPTS=3"), server.Connect(t, p.root)
 			test(t, p)
 		})
@@ -63,15 +68,15 @@ func putsSayWhatIsCertain(t *testing.T, p proxied) {
 		requests                         int
 		stored, failed, refused, unknown bool
 	}{
-		"answer lost":      {hook: testkit.DropAnswer.Times(1), requests: 1, stored: true, failed: true, unknown: true},
-		"500":              {hook: testkit.S3Error(500, "InternalError").Times(1), requests: 1, failed: true, unknown: true},
-		"503":              {hook: testkit.S3Error(503, "SlowDown").Times(1), requests: 1, failed: true, unknown: true},
+		"answer lost":      {hook: testkit.DropAnswer.Times(1), requests: 2, stored: true, failed: true, unknown: true},
+		"500":              {hook: testkit.S3Error(500, "InternalError"), requests: 3, failed: true, unknown: true},
+		"503":              {hook: testkit.S3Error(503, "SlowDown").Times(2), requests: 3, stored: true},
 		"412":              {hook: testkit.S3Error(412, "PreconditionFailed"), requests: 1, failed: true, refused: true},
 		"object deleted":   {hook: testkit.S3Error(404, "NoSuchKey"), requests: 1, failed: true, refused: true},
 		"bucket deleted":   {hook: testkit.S3Error(404, "NoSuchBucket"), requests: 1, failed: true},
 		"token expired":    {hook: testkit.S3Error(400, "ExpiredToken"), requests: 1, failed: true},
 		"passing conflict": {hook: conflict.Times(2), requests: 3, stored: true},
-		"lasting conflict": {hook: conflict, requests: 5, failed: true},
+		"lasting conflict": {hook: conflict, requests: 3, failed: true},
 	} {
 		from, err := p.sound.Put(t.Context(), name, []byte("old"), storage.Absent)
 		require.NoError(t, err)
@@ -101,7 +106,7 @@ func putsSayWhatIsCertain(t *testing.T, p proxied) {
 	var orphan storage.Store
 	t.Run("while the proxy lives", func(t *testing.T) {
 		p.Intercept(nil)
-		orphan = p.Proxy(t).Connect(t, p.root)
+		orphan = p.Proxy(t).Connect(t, p.root, "AWS_MAX_ATTEMPTS=2")
 		require.NoError(t, storage.CheckWrites(t.Context(), orphan))
 	})
 	_, _, err = orphan.Get(t.Context(), "unsent")
@@ -137,7 +142,7 @@ func ignoredConditions(t *testing.T, p proxied) {
 
 func doubtfulProbe(t *testing.T, p proxied) {
 	p.Intercept(testkit.DropAnswer.When(func(r *http.Request) bool { return r.Method == http.MethodPut }))
-	_, err := p.store.Put(t.Context(), "x", []byte("1"), storage.Absent)
+	_, err := p.store.Put(storage.WithPatience(t.Context(), 0), "x", []byte("1"), storage.Absent)
 	require.Error(t, err)
 	require.NotErrorIs(t, err, storage.ErrUnknown)
 	p.Intercept(testkit.DropAnswer.Times(1))

@@ -21,6 +21,8 @@ const (
 	partsInFlight = 3
 	maxParts      = 10_000
 	abortTimeout  = 5 * time.Second
+	// tidyingPatience is for removing what a failure left, while the caller waits to hear of that failure.
+	tidyingPatience = time.Second
 
 	errTooLarge fault.Condition = "a file on S3 can hold at most 78 GiB"
 )
@@ -89,22 +91,42 @@ func (w *s3Writer) sendPart() {
 		if client.Options().RequestChecksumCalculation != aws.RequestChecksumCalculationWhenRequired {
 			w.checksum = types.ChecksumAlgorithmCrc32
 		}
-		started, err := client.CreateMultipartUpload(w.ctx, &s3.CreateMultipartUploadInput{Bucket: bucket, Key: w.name, ChecksumAlgorithm: w.checksum})
-		if w.fail(err); err != nil {
+		input := &s3.CreateMultipartUploadInput{Bucket: bucket, Key: w.name, ChecksumAlgorithm: w.checksum}
+		err := w.store.retry.do(w.ctx, func() error {
+			started, err := client.CreateMultipartUpload(w.ctx, input)
+			if err == nil {
+				w.upload = started.UploadId
+			}
+			return err
+		})
+		if err != nil {
+			w.fail(err)
 			return
 		}
-		w.upload = started.UploadId
 	}
 	part := &types.CompletedPart{PartNumber: new(int32(len(w.parts) + 1))}
 	w.parts = append(w.parts, part)
-	input := &s3.UploadPartInput{
-		Bucket: bucket, Key: w.name, UploadId: w.upload, PartNumber: part.PartNumber, ChecksumAlgorithm: w.checksum, Body: bytes.NewReader(w.buffer),
-	}
+	upload, data := w.upload, w.buffer
 	w.sending.Go(func() error {
-		sent, err := client.UploadPart(w.ctx, input)
-		if w.fail(err); err == nil {
-			part.ETag, part.ChecksumCRC32 = sent.ETag, sent.ChecksumCRC32
-		}
+		err := w.store.retry.do(w.ctx, func() error {
+			sent, err := client.UploadPart(w.ctx, &s3.UploadPartInput{
+				Bucket: bucket, Key: w.name, UploadId: upload, PartNumber: part.PartNumber,
+				ChecksumAlgorithm: w.checksum, Body: bytes.NewReader(data),
+			})
+			if err == nil {
+				part.ETag, part.ChecksumCRC32 = sent.ETag, sent.ChecksumCRC32
+			}
+			return err
+		})
+		w.fail(err)
+		return err
+	})
+}
+
+func (w *s3Writer) sendWhole() error {
+	return w.store.retry.do(w.ctx, func() error {
+		input := &s3.PutObjectInput{Bucket: &w.store.bucket, Key: w.name, Body: bytes.NewReader(w.buffer)}
+		_, err := w.store.client.PutObject(w.ctx, input)
 		return err
 	})
 }
@@ -115,8 +137,7 @@ func (w *s3Writer) Close() error {
 	}
 	defer w.Abort()
 	if w.upload == nil {
-		_, err := w.store.client.PutObject(w.ctx, &s3.PutObjectInput{Bucket: &w.store.bucket, Key: w.name, Body: bytes.NewReader(w.buffer)})
-		w.fail(err)
+		w.fail(w.sendWhole())
 	} else if w.sendPart(); w.sending.Wait() == nil {
 		w.fail(w.complete())
 	}
@@ -130,8 +151,12 @@ func (w *s3Writer) complete() error {
 	for i, part := range w.parts {
 		parts[i] = *part
 	}
-	_, err := w.store.client.CompleteMultipartUpload(w.ctx, &s3.CompleteMultipartUploadInput{
-		Bucket: &w.store.bucket, Key: w.name, UploadId: w.upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
+	err := w.store.retry.do(w.ctx, func() error {
+		_, err := w.store.client.CompleteMultipartUpload(w.ctx, &s3.CompleteMultipartUploadInput{
+			Bucket: &w.store.bucket, Key: w.name, UploadId: w.upload,
+			MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
+		})
+		return err
 	})
 	// A repeat may find the upload gone because the first request completed it.
 	if codeOf(err) == "NoSuchUpload" {
@@ -154,6 +179,10 @@ func (w *s3Writer) Abort() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), abortTimeout)
 	defer cancel()
 	// If this fails, the parts wait for the bucket's lifecycle rule, like those of a killed process.
-	_, _ = w.store.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &w.store.bucket, Key: w.name, UploadId: w.upload})
+	_ = w.store.retry.do(WithPatience(ctx, tidyingPatience), func() error {
+		input := &s3.AbortMultipartUploadInput{Bucket: &w.store.bucket, Key: w.name, UploadId: w.upload}
+		_, err := w.store.client.AbortMultipartUpload(ctx, input)
+		return err
+	})
 	w.upload = nil
 }

@@ -26,7 +26,8 @@ var (
 )
 
 // Store is a root's objects. Keys are clean, relative, slash-separated paths.
-// A missing object is fs.ErrNotExist.
+// A missing object is fs.ErrNotExist. A call waits out a passing fault of an
+// object store for minutes, unless its context ends or has less patience.
 type Store interface {
 	// Location is the absolute path or URL by which other programs find key.
 	Location(key string) string

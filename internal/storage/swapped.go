@@ -11,6 +11,9 @@ import (
 // doubtRetries is how often a put without a definite answer is sent again.
 const doubtRetries = 4
 
+// errRepeatRefused goes with ErrUnknown if a put was refused after an earlier copy of it may have landed.
+var errRepeatRefused = errors.New("a repeat of it was refused")
+
 // Replace is Put for callers that can recognise their own write. It repeats a
 // put that got no definite answer, which is safe because the condition lets
 // one copy land at most. The result is one of:
@@ -21,35 +24,30 @@ const doubtRetries = 4
 //   - ErrUnknown alone: a copy may have landed or may land yet;
 //   - another error: not written.
 func Replace(ctx context.Context, store Store, key string, data []byte, from Version) (Version, error) {
+	end := patienceEnd(ctx)
 	version, doubt := store.Put(ctx, key, data, from)
 	if !errors.Is(doubt, ErrUnknown) {
 		return version, doubt
 	}
-	for try := range doubtRetries {
+	moved := errors.Is(doubt, errRepeatRefused)
+	for try := 0; try < doubtRetries && !moved; try++ {
 		if Sleep(ctx, 10*time.Millisecond<<try) != nil {
 			break
 		}
-		version, err := store.Put(ctx, key, data, from)
+		// The puts share one patience, or a lasting outage would be waited out five times.
+		version, err := store.Put(WithPatience(ctx, time.Until(end)), key, data, from)
 		if err == nil {
 			return version, nil
 		}
-		if errors.Is(err, ErrRefused) {
-			// Otherwise a caller that starts over after a refusal never gets past a store that loses every answer.
-			if now, version, err := store.Get(ctx, key); err == nil && bytes.Equal(now, data) {
-				return version, nil
-			}
-			return Absent, fmt.Errorf("%w: %w", ErrRefused, doubt)
-		}
+		moved = errors.Is(err, ErrRefused) || errors.Is(err, errRepeatRefused)
 	}
-	return Absent, doubt
-}
-
-// Sleep waits between attempts, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
+	if !moved {
+		return Absent, doubt
 	}
+	// Without this read, a caller that starts over after a refusal never gets past a store that loses every answer.
+	now, version, err := store.Get(ctx, key)
+	if err == nil && bytes.Equal(now, data) {
+		return version, nil
+	}
+	return Absent, fmt.Errorf("%w: %w", ErrRefused, doubt)
 }
