@@ -8,6 +8,7 @@ import (
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 func (a *app) cleanup() *cobra.Command {
@@ -51,7 +52,7 @@ func (a *app) cleanup() *cobra.Command {
 			Grace: a.settings.CleanupGrace, About: about(contract.KindCleanup), Runs: d.cluster.OpenRuns(d.graph, ""),
 			Log: a.log,
 		}
-		result, err := run.Run(ctx)
+		result, err := run.Run(storage.WithReserve(ctx))
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,8 @@ import (
 	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/temporal"
+
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // Namespace is the embedded server's one namespace.
@@ -58,6 +60,11 @@ func Start(options Options) (_ *Server, err error) {
 	}()
 	if err := os.MkdirAll(options.StateDir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state directory: %w", err)
+	}
+	// SQLite would fail later, in words that do not name the disk.
+	err = storage.CheckRoom(options.StateDir)
+	if err != nil {
+		return nil, err
 	}
 	lock := flock.New(filepath.Join(options.StateDir, "temporal.lock"))
 	if locked, err := lock.TryLock(); err != nil {

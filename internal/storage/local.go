@@ -19,7 +19,8 @@ const syncWidth = 32
 
 // Local is a Store in a directory. Any number of processes may share it.
 type Local struct {
-	dir string
+	dir     string
+	reserve *reserve
 }
 
 // NewLocal returns the store in dir. The first write creates the directory.
@@ -28,7 +29,7 @@ func NewLocal(dir string) (*Local, error) {
 	if err != nil {
 		return nil, fmt.Errorf("resolve %s: %w", dir, err)
 	}
-	return &Local{dir: abs}, nil
+	return &Local{dir: abs, reserve: &reserve{dir: filepath.Join(abs, swapDir, "reserve")}}, nil
 }
 
 // Location implements Store.
@@ -80,15 +81,25 @@ func (l *Local) Create(ctx context.Context, key string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	var file *os.File
-	err = inDirectory(name, func() (err error) {
-		file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		return err
-	})
+	w := &localWriter{}
+	if mayUseReserve(ctx) {
+		w.reserve = l.reserve
+	} else {
+		// The reserve comes first, or ordinary writes would take the room that it gave up for a cleanup.
+		err = l.reserve.fill()
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{file: file}, nil
+	open := func() (err error) {
+		w.file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		return err
+	}
+	err = w.withRoom(func() error { return inDirectory(name, open) })
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
 }
 
 // inDirectory runs create, making name's directory if it is missing. Delete
@@ -104,24 +115,59 @@ func inDirectory(name string, create func() error) error {
 }
 
 type localWriter struct {
-	file   *os.File
-	closed bool
+	file *os.File
+	// reserve is nil for an object that may not use it.
+	reserve *reserve
+	closed  bool
+	// failure is set once the file has been removed.
+	failure error
 }
 
-func (w *localWriter) Write(p []byte) (int, error) { return w.file.Write(p) }
+func (w *localWriter) withRoom(write func() error) error {
+	if w.reserve == nil {
+		return write()
+	}
+	return w.reserve.spend(write)
+}
+
+func (w *localWriter) Write(p []byte) (n int, err error) {
+	if w.failure != nil {
+		return 0, w.failure
+	}
+	err = w.withRoom(func() error {
+		written, err := w.file.Write(p[n:])
+		n += written
+		return err
+	})
+	if err != nil {
+		w.discard(err)
+	}
+	return n, err
+}
 
 func (w *localWriter) Close() error {
+	if w.closed || w.failure != nil {
+		return w.failure
+	}
 	err := w.file.Close()
-	w.closed = w.closed || err == nil
+	if err != nil {
+		w.discard(err)
+	}
+	w.closed = err == nil
 	return err
 }
 
-func (w *localWriter) Abort() {
-	if !w.closed {
-		// Nothing names the file, so cleanup reclaims it if this fails.
-		_ = w.file.Close()
-		_ = os.Remove(w.file.Name())
+func (w *localWriter) Abort() { w.discard(fs.ErrClosed) }
+
+// discard frees an unfinished file's room at once, without waiting for the caller to abort.
+func (w *localWriter) discard(cause error) {
+	if w.closed || w.failure != nil {
+		return
 	}
+	w.failure = cause
+	// Nothing names the file, so cleanup reclaims it if this fails.
+	_ = w.file.Close()
+	_ = os.Remove(w.file.Name())
 }
 
 // Sync implements Store.
@@ -198,6 +244,9 @@ func (l *Local) Delete(ctx context.Context, keys []string) error {
 		for dir != l.dir && removeIfEmpty(dir) {
 			dir = filepath.Dir(dir)
 		}
+	}
+	if exists(l.reserve.dir) {
+		_ = l.reserve.fill() // if there is still no room, the next write tries again
 	}
 	return nil
 }

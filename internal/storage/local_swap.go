@@ -15,8 +15,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// swapDir holds the locks and the next contents of swapped objects, outside
-// every listing, so that cleanup cannot take a file from under a put.
+// swapDir holds the locks and the next contents of swapped objects, and the reserve.
+// It is outside every listing, so that cleanup cannot take a file from under a put.
 const swapDir = ".swap"
 
 // Get implements Store.
@@ -34,12 +34,8 @@ func (l *Local) Put(ctx context.Context, key string, data []byte, from Version) 
 	if err != nil {
 		return Absent, err
 	}
-	next := filepath.Join(l.dir, swapDir, rand.Text()+".next")
-	defer func() { _ = os.Remove(next) }() // already gone after a swap
-	if err := inDirectory(next, func() error { return writeDurably(next, data) }); err != nil {
-		return Absent, err
-	}
-	if err := l.swap(ctx, key, next, from); err != nil {
+	err = l.reserve.spend(func() error { return l.writeAndSwap(ctx, key, data, from) })
+	if err != nil {
 		return Absent, err
 	}
 	// The rename is visible, so nothing from here on may be reported as not written.
@@ -51,6 +47,17 @@ func (l *Local) Put(ctx context.Context, key string, data []byte, from Version) 
 		return Absent, fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	return Version(digest(data)), nil
+}
+
+// writeAndSwap leaves nothing behind if it fails.
+func (l *Local) writeAndSwap(ctx context.Context, key string, data []byte, from Version) error {
+	next := filepath.Join(l.dir, swapDir, rand.Text()+".next")
+	defer func() { _ = os.Remove(next) }() // already gone after a swap
+	err := inDirectory(next, func() error { return writeDurably(next, data) })
+	if err != nil {
+		return err
+	}
+	return l.swap(ctx, key, next, from)
 }
 
 // swap holds the key's lock only to compare and rename. The kernel frees the

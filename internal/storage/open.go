@@ -25,9 +25,13 @@ func Connect(ctx context.Context, root string) (Store, error) {
 
 // CheckWrites refuses a store on which a swap would not be safe. A store does
 // this by itself before its first write; a server calls it to fail at startup.
+// It also warns of a full disk.
 func CheckWrites(ctx context.Context, store Store) error {
-	if remote, ok := store.(*S3); ok {
-		return remote.checkConditions(ctx)
+	switch store := store.(type) {
+	case *S3:
+		return store.checkConditions(ctx)
+	case *Local:
+		store.warnIfFull(ctx)
 	}
 	return nil
 }
