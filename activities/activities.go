@@ -20,9 +20,10 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // watchInterval is how often a running activity looks for a cancellation.
@@ -32,6 +33,8 @@ const watchInterval = 250 * time.Millisecond
 type Activities struct {
 	Cluster *cluster.Cluster
 	Log     *slog.Logger
+	// Tasks is how many tasks of a small table run at once. 0 is one for each core.
+	Tasks int
 }
 
 // runOf names the workflow run that really scheduled the activity. After a reset
@@ -50,14 +53,14 @@ type session struct {
 	keeper   *record.Keeper
 	log      *slog.Logger
 	progress atomic.Pointer[contract.Progress]
-	// stoppable also ends, with maintenance.ErrCancelled, when the operation is cancelled.
+	// stoppable also ends, with record.ErrCancelled, when the operation is cancelled.
 	stoppable context.Context
 }
 
 // step runs body for the run that holds the slot. If it does not, or no longer
 // does afterwards, step returns the operation as the record has it.
-func (a *Activities) step(ctx context.Context, body func(context.Context, *session) error) (*contract.Operation, error) {
-	s := &session{run: runOf(ctx), keeper: a.Cluster.Record}
+func (a *Activities) step(ctx context.Context, run record.Run, body func(context.Context, *session) error) (*contract.Operation, error) {
+	s := &session{run: run, keeper: a.Cluster.Record}
 	s.log = a.Log.With("operation_id", s.run.OperationID)
 	ctx, release := untilHandover(ctx)
 	defer release()
@@ -121,11 +124,11 @@ func (s *session) watched(attempt context.Context, body func(context.Context, *s
 		case !current.Holds(s.run):
 			end(record.ErrNotActive)
 		case current.Active.Cause != "":
-			stop(maintenance.ErrCancelled)
+			stop(record.ErrCancelled)
 		}
 	})
 	if s.entry.Cause != "" {
-		stop(maintenance.ErrCancelled)
+		stop(record.ErrCancelled)
 	}
 	err = body(ctx, s)
 	if err != nil && errors.Is(context.Cause(ctx), record.ErrNotActive) {
@@ -139,8 +142,12 @@ func (s *session) update(ctx context.Context, transition func(*record.Record) er
 	return err
 }
 
-func (s *session) about() graph.About {
-	return graph.About{Actor: s.entry.Principal, Kind: string(s.entry.Request.Kind), OperationID: s.entry.OperationID, Nonce: s.entry.Nonce}
+func (s *session) warehouse() warehouse.Warehouse { return native.Warehouse(s.graph) }
+
+func (s *session) report(progress contract.Progress) { s.progress.Store(&progress) }
+
+func (s *session) about() warehouse.About {
+	return warehouse.About{Actor: s.entry.Principal, Kind: string(s.entry.Request.Kind), OperationID: s.entry.OperationID, Nonce: s.entry.Nonce}
 }
 
 // NotAdmitted is the type of the error that ends a run which the record does not know.

@@ -10,7 +10,6 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/internal/record"
 )
@@ -94,7 +93,7 @@ type Failure struct {
 // RecordFailure frees the slot of a run that gave up. If a commit of the run may
 // have landed it tries to find out, and otherwise leaves that in doubt.
 func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contract.Operation, error) {
-	return a.step(ctx, func(ctx context.Context, s *session) error {
+	return a.step(ctx, runOf(ctx), func(ctx context.Context, s *session) error {
 		landed, err := s.decideClaim(ctx, cause)
 		if landed || errors.Is(err, record.ErrNotWritten) {
 			return err
@@ -102,7 +101,11 @@ func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contrac
 		if err != nil {
 			s.log.WarnContext(ctx, "the publication is in doubt", "error", err)
 		}
-		return s.update(ctx, func(r *record.Record) error { return r.Fail(s.run, cause.Reason, cause.CorrelationID) })
+		err = s.update(ctx, func(r *record.Record) error { return r.Fail(s.run, cause.Reason, cause.CorrelationID) })
+		if err == nil && s.entry.Request.Kind == contract.KindOptimize {
+			s.discardIfUnpublished(ctx, a.optimizeOf(s, OptimizeStep{}))
+		}
+		return err
 	})
 }
 
@@ -113,7 +116,7 @@ func (s *session) decideClaim(ctx context.Context, cause Failure) (landed bool, 
 	if claim == nil {
 		return false, nil
 	}
-	if landed, err = maintenance.Decide(ctx, s.graph, s.entry.Nonce, *claim); err != nil {
+	if landed, err = s.warehouse().Decide(ctx, s.entry.Nonce, *claim); err != nil {
 		return false, err
 	}
 	if landed {
@@ -122,14 +125,14 @@ func (s *session) decideClaim(ctx context.Context, cause Failure) (landed bool, 
 	return false, s.Withdraw(ctx, *claim)
 }
 
-// Claim implements maintenance.Ledger.
-func (s *session) Claim(ctx context.Context, candidate graph.Candidate, result maintenance.Result) error {
-	return s.update(ctx, func(r *record.Record) error { return r.Claim(s.run, candidate, result) })
+// Claim implements record.Ledger.
+func (s *session) Claim(ctx context.Context, claim record.Claim, result record.Result) error {
+	return s.update(ctx, func(r *record.Record) error { return r.Claim(s.run, claim, result) })
 }
 
-// Withdraw implements maintenance.Ledger.
-func (s *session) Withdraw(ctx context.Context, candidate graph.Candidate) error {
-	return s.update(ctx, func(r *record.Record) error { return r.Withdraw(s.run, candidate) })
+// Withdraw implements record.Ledger.
+func (s *session) Withdraw(ctx context.Context, claim record.Claim) error {
+	return s.update(ctx, func(r *record.Record) error { return r.Withdraw(s.run, claim) })
 }
 
 func (s *session) start(ctx context.Context, input string) error {
@@ -137,18 +140,6 @@ func (s *session) start(ctx context.Context, input string) error {
 	return s.update(ctx, func(r *record.Record) error { return r.Start(s.run, input, now) })
 }
 
-func (s *session) finish(ctx context.Context, result maintenance.Result) error {
+func (s *session) finish(ctx context.Context, result record.Result) error {
 	return s.update(context.WithoutCancel(ctx), func(r *record.Record) error { return r.Finish(s.run, result) })
-}
-
-// conclude runs a kind's last step, which may publish, and records how it ended.
-func (s *session) conclude(ctx context.Context, last func() (maintenance.Result, error)) error {
-	if landed, err := s.decideClaim(ctx, Failure{}); landed || err != nil {
-		return err
-	}
-	result, err := last()
-	if err != nil && !errors.Is(err, maintenance.ErrCancelled) {
-		return err
-	}
-	return s.finish(ctx, result)
 }

@@ -20,7 +20,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 )
@@ -109,7 +109,7 @@ func TestATakenSequenceNumberIsAConflict(t *testing.T) {
 }
 
 // during runs an optimize in another process, with meanwhile between its rewrites and its publication.
-func (l *lake) during(meanwhile func()) maintenance.Result {
+func (l *lake) during(meanwhile func()) record.Result {
 	ctx, run := l.t.Context(), l.open().NewRun()
 	cursor, err := run.Plan(ctx, "")
 	for err == nil && !cursor.Done() {
@@ -117,7 +117,7 @@ func (l *lake) during(meanwhile func()) maintenance.Result {
 	}
 	require.NoError(l.t, err)
 	meanwhile()
-	result, err := run.Publish(ctx, cursor, maintenance.Unrecorded{})
+	result, err := run.Publish(ctx, cursor, record.Unrecorded{})
 	require.NoError(l.t, err)
 	return result
 }

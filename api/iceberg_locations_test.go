@@ -18,6 +18,7 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // addSnapshot is the update that adds the table's next snapshot, on no branch.
@@ -269,7 +270,7 @@ func TestAWithdrawnPrefixFailsItsTableOnlyWhileACommitThatStaysNeedsIt(t *testin
 	stricter.Outside = nil
 	cleanup := cleanupOf(stricter)
 	cleanup.Grace = time.Hour
-	own := stricter.Store.Location(tables.Directory(events.Metadata().TableUUID().String()))
+	own := stricter.Store.Location(native.Directory(events.Metadata().TableUUID().String()))
 	files := filesUnder(t, own)
 	result, err := cleanup.Run(t.Context())
 	require.NoError(t, err)

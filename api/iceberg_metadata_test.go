@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const (
@@ -48,7 +48,7 @@ func (l *lake) retainedSnapshots() (counts []int) {
 		entry, found, err := g.Lookup(ctx, commit, "db:events")
 		require.NoError(l.t, err)
 		if found {
-			state, err := tables.Open(ctx, g.Graph, entry)
+			state, err := native.Open(ctx, g.Graph, entry)
 			require.NoError(l.t, err)
 			counts = append(counts, len(state.Metadata.Snapshots()))
 		}
@@ -113,7 +113,7 @@ func TestAnArchiveThatACrashCutShortIsWrittenAgain(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	created := l.createPruned(true)
-	put(t, tables.ArchiveKey(created.MetadataLocation()), []byte(`{"format":"archived table`))
+	put(t, native.ArchiveKey(created.MetadataLocation()), []byte(`{"format":"archived table`))
 	fill(t, created, 1, 2, 3)
 	require.NoFileExists(t, created.MetadataLocation())
 	require.Equal(t, []int{3, 2, 1, 0}, l.retainedSnapshots())

@@ -29,10 +29,12 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/config"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 const (
@@ -112,7 +114,7 @@ func (l *lake) open() *testkit.Graph {
 	return g
 }
 
-func outcomeOf(t *testing.T, result maintenance.Result, key string) contract.TableOutcome {
+func outcomeOf(t *testing.T, result record.Result, key string) contract.TableOutcome {
 	i := slices.IndexFunc(result.Outcome.Tables, func(table contract.TableOutcome) bool { return table.TypeKey == key })
 	require.GreaterOrEqual(t, i, 0, "the run did not visit %s", key)
 	return result.Outcome.Tables[i]
@@ -127,8 +129,8 @@ func (l *lake) optimize(key string, want contract.TableState) contract.TableOutc
 }
 
 // cleanupOf keeps one commit, and spares nothing for being young.
-func cleanupOf(g *testkit.Graph) *maintenance.Cleanup {
-	return &maintenance.Cleanup{Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, About: graph.About{Nonce: graph.NewID()}, Runs: g.Cluster.OpenRuns(g.Graph, "")}
+func cleanupOf(g *testkit.Graph) *reclaim.Cleanup {
+	return &reclaim.Cleanup{Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, About: warehouse.About{Nonce: graph.NewID()}, Runs: g.Cluster.OpenRuns(g.Graph, "")}
 }
 
 func (l *lake) cleanUp() {

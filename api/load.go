@@ -13,7 +13,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/record"
 )
 
 // acceptLoad authorizes a load and reads its query.
@@ -38,7 +38,7 @@ func (s *server) acceptLoad(c *call) (load dataset.Load, body io.Reader, err err
 			if load.BatchRows, err = strconv.ParseUint(values[0], 10, 64); err != nil {
 				return load, nil, fault.Invalid("batch_rows is not a whole number")
 			}
-		case name == "branch" && values[0] == graph.Branch:
+		case name == "branch" && values[0] == record.Branch:
 		default:
 			return load, nil, fault.Invalid("the query has %.40q; a load takes mode, batch_rows and table, and goes to main", name)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/operations"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 var errRoutesOff = fault.Unavailable("the operation routes are off; start the server with GRAPHKEEP_OPERATION_ROUTES=true")
@@ -99,6 +100,6 @@ func (s *server) dryRun(c *call) error {
 	if err := c.accept(access.Maintain, &body); err != nil {
 		return err
 	}
-	run := maintenance.Optimize{Graph: c.graph, Bounds: s.Settings.Optimize, Tables: body.Tables, Log: s.Log}
+	run := maintenance.Optimize{Warehouse: native.Warehouse(c.graph), Bounds: s.Settings.Optimize, Tables: body.Tables, Log: s.Log}
 	return c.result(run.DryRun(c.ctx))
 }

@@ -100,10 +100,21 @@ type Timings struct {
 	ComputeMS  *uint64 `json:"compute_ms,omitzero"`
 }
 
-// Progress counts the tables that a live operation has visited.
+// Progress says how far a live operation has come.
 type Progress struct {
+	// TablesDone counts the tables that an optimize has visited, and Table is the key of the one that it is at.
 	TablesDone  uint64 `json:"tables_done"`
 	TablesTotal uint64 `json:"tables_total"`
+	Table       string `json:"table,omitzero"`
+	// TasksDone counts that table's finished tasks.
+	TasksDone  uint64 `json:"tasks_done,omitzero"`
+	TasksTotal uint64 `json:"tasks_total,omitzero"`
+	// FilesDone counts the files that a cleanup has deleted.
+	FilesDone  uint64 `json:"files_done,omitzero"`
+	FilesTotal uint64 `json:"files_total,omitzero"`
+	// BytesDone is the size of what those tasks have read, or of those files.
+	BytesDone  uint64 `json:"bytes_done,omitzero"`
+	BytesTotal uint64 `json:"bytes_total,omitzero"`
 }
 
 // Lookup says whether the record holds an id.

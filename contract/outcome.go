@@ -50,6 +50,11 @@ type TableOutcome struct {
 	FragmentsAdded   uint64      `json:"fragments_added"`
 	DurationMS       uint64      `json:"duration_ms"`
 	SourceBytes      uint64      `json:"source_bytes,omitzero"`
+	// BytesWritten is the size of the new data files.
+	BytesWritten       uint64 `json:"bytes_written,omitzero"`
+	DeleteFilesRemoved uint64 `json:"delete_files_removed,omitzero"`
+	// TasksDeferred counts the tasks of an optimized table that a conflict or a ceiling left to a later run.
+	TasksDeferred uint64 `json:"tasks_deferred,omitzero"`
 	// ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way.
 	ArrowFallbacks uint64 `json:"arrow_fallbacks,omitzero"`
 }

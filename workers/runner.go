@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -70,35 +68,6 @@ func (t *Temporal) start(ctx context.Context, order operations.Order) (admission
 		err = handle.Get(ctx, &admission)
 	}
 	return admission, err
-}
-
-// Observe describes a run, which needs no worker. It first ends a run that has
-// waited for one for longer than patience.
-func (t *Temporal) Observe(ctx context.Context, run record.Run, patience time.Duration) (observed operations.Observation, err error) {
-	described, err := t.client.DescribeWorkflowExecution(ctx, run.OperationID, run.RunID)
-	if err != nil {
-		return operations.Observation{Ended: isGone(err)}, ignoreGone(err)
-	}
-	if info := described.GetWorkflowExecutionInfo(); info.GetCloseTime() != nil {
-		return operations.Observation{Ended: true}, nil
-	}
-
-	var waited time.Duration
-	if task := described.GetPendingWorkflowTask(); task.GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED {
-		waited = time.Since(task.GetScheduledTime().AsTime())
-	}
-	for _, pending := range described.GetPendingActivities() {
-		if pending.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED && pending.GetScheduledTime() != nil {
-			waited = max(waited, time.Since(pending.GetScheduledTime().AsTime()))
-		}
-		// An activity that has not heartbeated yet has no progress to show.
-		_ = converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &observed.Progress)
-	}
-	if waited <= patience {
-		return observed, nil
-	}
-	err = t.terminate(ctx, run, "no worker took the run up")
-	return operations.Observation{Ended: err == nil}, err
 }
 
 // isGone is true only of Temporal's own word that there is no such run.

@@ -3,6 +3,7 @@
 package workers
 
 import (
+	"sync"
 	"time"
 
 	"go.temporal.io/sdk/worker"
@@ -25,6 +26,7 @@ func registerWorkflows(registry worker.WorkflowRegistry) {
 	for kind, function := range workflowsByKind {
 		registry.RegisterWorkflowWithOptions(function, workflow.RegisterOptions{Name: string(kind)})
 	}
+	registry.RegisterWorkflowWithOptions(workflows.TableTasks, workflow.RegisterOptions{Name: workflows.TableTasksType})
 	registry.RegisterWorkflowWithOptions(workflows.Launch, workflow.RegisterOptions{Name: launcherType})
 }
 
@@ -32,15 +34,54 @@ func registerWorkflows(registry worker.WorkflowRegistry) {
 // of schedules. The caller starts and stops it.
 // If Temporal turns it away for good, it stops by itself and calls failed.
 func (t *Temporal) NewWorker(service *operations.Service, failed func(error)) worker.Worker {
-	w := worker.New(t.client, t.taskQueue, worker.Options{
+	options := worker.Options{
 		// A busy machine must not be mistaken for a workflow that blocks.
 		DeadlockDetectionTimeout: 30 * time.Second,
 		// Long enough for a step to hand itself over, and to tell Temporal so.
 		WorkerStopTimeout: 10 * time.Second,
 		OnFatalError:      failed,
-	})
-	registerWorkflows(w)
-	w.RegisterActivity(&activities.Activities{Cluster: service.Cluster, Log: service.Log})
-	w.RegisterActivity(&activities.Launcher{Operations: service})
-	return w
+	}
+	steps := worker.New(t.client, t.taskQueue, options)
+	// An eager activity would stay with the worker that scheduled it, while others are idle.
+	options.MaxConcurrentActivityExecutionSize, options.DisableEagerActivities = service.Settings.WorkerTasks(), true
+	tasks := worker.New(t.client, workflows.TaskQueueOf(t.taskQueue), options)
+	acts := &activities.Activities{Cluster: service.Cluster, Log: service.Log, Tasks: service.Settings.WorkerTasks()}
+	for _, w := range []worker.Worker{steps, tasks} {
+		registerWorkflows(w)
+		w.RegisterActivity(acts)
+	}
+	steps.RegisterActivity(&activities.Launcher{Operations: service})
+	return pair{steps, tasks}
+}
+
+// pair is the worker of operations' steps, which also starts and stops the worker of their tasks.
+type pair struct {
+	worker.Worker
+	tasks worker.Worker
+}
+
+func (p pair) Start() error {
+	if err := p.tasks.Start(); err != nil {
+		return err
+	}
+	err := p.Worker.Start()
+	if err != nil {
+		p.tasks.Stop()
+	}
+	return err
+}
+
+func (p pair) Run(interrupt <-chan any) error {
+	if err := p.tasks.Start(); err != nil {
+		return err
+	}
+	defer p.tasks.Stop()
+	return p.Worker.Run(interrupt)
+}
+
+func (p pair) Stop() {
+	var stopping sync.WaitGroup
+	stopping.Go(p.tasks.Stop)
+	p.Worker.Stop()
+	stopping.Wait()
 }

@@ -24,9 +24,14 @@ func retries(attempts int32) *temporal.RetryPolicy {
 	return &temporal.RetryPolicy{InitialInterval: 200 * time.Millisecond, MaximumInterval: 5 * time.Second, MaximumAttempts: attempts}
 }
 
-// execute runs a step. One that a stopping worker hands over starts again with all its attempts.
+// execute runs a step, and shows it as what the workflow is doing.
 func execute(ctx workflow.Context, attempts int32, summary string, activity, input any) workflow.Future {
 	workflow.SetCurrentDetails(ctx, summary)
+	return attempt(ctx, attempts, summary, activity, input)
+}
+
+// attempt runs an activity. One that a stopping worker hands over starts again with all its attempts.
+func attempt(ctx workflow.Context, attempts int32, summary string, activity, input any) workflow.Future {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: summary,
 		// One table can take any time. The heartbeat is what finds a dead worker.

@@ -7,8 +7,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
-	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
 )
 
 func (a *app) cleanup() *cobra.Command {
@@ -47,16 +46,16 @@ func (a *app) cleanup() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		run := maintenance.Cleanup{
+		run := reclaim.Cleanup{
 			Graph: d.graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS, Confirm: request.Confirm,
 			Grace: a.settings.CleanupGrace, About: about(contract.KindCleanup), Runs: d.cluster.OpenRuns(d.graph, ""),
 			Log: a.log,
 		}
-		result, err := run.Run(storage.WithReserve(ctx))
+		result, err := run.Run(ctx)
 		if err != nil {
 			return err
 		}
-		return a.printDirect(result.Direct(d.graph))
+		return a.printDirect(result.Direct(d.graph.Name))
 	})
 	return command
 }

@@ -62,10 +62,13 @@ func (a *app) boundFlags(command *cobra.Command) (names []string) {
 		if bound, ok := strings.CutPrefix(setting.Name, "OPTIMIZE_"); ok && !strings.Contains(bound, "GATE_HOLD") {
 			name := strings.ReplaceAll(strings.ToLower(bound), "_", "-")
 			names = append(names, name)
-			command.Flags().Func(name, "on a root, `N`: "+setting.Help, func(value string) error {
+			command.Flags().Func(name, "on a root, `VALUE`: "+setting.Help, func(value string) error {
 				a.overrides[setting.Name] = value
 				return setting.Check(value)
 			})
+			if setting.Default == "false" {
+				command.Flags().Lookup(name).NoOptDefVal = "true"
+			}
 		}
 	}
 	return names
@@ -103,7 +106,7 @@ func (t *target) optimizeDirect(ctx context.Context, tables []string, hold durat
 	} else if err != nil {
 		return err
 	}
-	return t.printDirect(result.Direct(d.graph))
+	return t.printDirect(result.Direct(d.graph.Name))
 }
 
 const untimed = 365 * 24 * time.Hour

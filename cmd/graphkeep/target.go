@@ -19,6 +19,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/server"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // directActor is the actor of a commit made on a root, where nobody is authenticated.
@@ -158,11 +160,11 @@ type direct struct {
 }
 
 func (d *direct) Status(ctx context.Context) (contract.Status, error) {
-	return maintenance.Status(ctx, d.graph, d.app.settings.Optimize, true)
+	return maintenance.Status(ctx, native.Warehouse(d.graph), d.app.settings.Optimize, true)
 }
 
 func (d *direct) Verify(ctx context.Context, request contract.VerifyRequest) (contract.Verification, error) {
-	return maintenance.Verify(ctx, d.graph, request, d.app.log)
+	return maintenance.Verify(ctx, native.Warehouse(d.graph), request, d.app.log)
 }
 
 func (d *direct) Log(ctx context.Context) (contract.CommitList, error) {
@@ -200,9 +202,12 @@ func (d *direct) DryRun(ctx context.Context, request contract.DryRunRequest) (co
 }
 
 func (d *direct) optimize(tables []string) *maintenance.Optimize {
-	return &maintenance.Optimize{Graph: d.graph, Bounds: d.app.settings.Optimize, Tables: tables, About: about(contract.KindOptimize), Log: d.app.log}
+	return &maintenance.Optimize{
+		Warehouse: native.Warehouse(d.graph), Bounds: d.app.settings.Optimize, Tables: tables,
+		About: about(contract.KindOptimize), Log: d.app.log, Tasks: d.app.settings.WorkerTasks(),
+	}
 }
 
-func about(kind contract.OperationKind) graph.About {
-	return graph.About{Actor: directActor, Kind: string(kind), Nonce: graph.NewID()}
+func about(kind contract.OperationKind) warehouse.About {
+	return warehouse.About{Actor: directActor, Kind: string(kind), Nonce: graph.NewID()}
 }

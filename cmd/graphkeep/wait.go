@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -110,13 +111,30 @@ func (a *app) progressBar() progressBar {
 		progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(false), progressbar.OptionClearOnFinish())}
 }
 
+// show counts what says the most: a cleanup's files, the tasks of a table that has several, or else tables.
 func (p progressBar) show(state string, progress *contract.Progress) {
-	if progress != nil && progress.TablesTotal > 0 {
-		p.bar.ChangeMax64(int64(progress.TablesTotal))
-		// The last table is done only with the publication.
-		_ = p.bar.Set64(int64(min(progress.TablesDone, progress.TablesTotal-1)))
+	if progress == nil {
+		p.bar.Describe(state)
+		return
 	}
-	p.bar.Describe(state)
+	done, total, unit := progress.TablesDone, progress.TablesTotal, "tables"
+	if progress.FilesTotal > 0 {
+		done, total, unit = progress.FilesDone, progress.FilesTotal, "files"
+	} else if progress.TasksTotal > 1 {
+		done, total, unit = progress.TasksDone, progress.TasksTotal, "tasks"
+	}
+	if progress.Table != "" {
+		state += fmt.Sprintf(" %s (table %d of %d)", cell(progress.Table), progress.TablesDone+1, progress.TablesTotal)
+	}
+	if progress.BytesTotal > 0 {
+		state += fmt.Sprintf(", %s of %s", humanize.IBytes(progress.BytesDone), humanize.IBytes(progress.BytesTotal))
+	}
+	if total > 0 {
+		p.bar.ChangeMax64(int64(total))
+		// A bar that is full has finished for good.
+		_ = p.bar.Set64(int64(min(done, total-1)))
+	}
+	p.bar.Describe(state + ", " + unit + ":")
 }
 
 func (p progressBar) clear() { _ = p.bar.Finish() }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/record"
 )
 
 // Action is something that a policy can permit. None implies another.
@@ -60,7 +60,7 @@ func (p *Policy) Permits(r Request) bool {
 	if r.Graph != "" {
 		resource = cedar.NewEntityUID("Graph", cedar.String(r.Graph))
 	}
-	context := cedar.RecordMap{"branch": cedar.String(graph.Branch)}
+	context := cedar.RecordMap{"branch": cedar.String(record.Branch)}
 	if r.Tenant != nil {
 		context["tenant"] = cedar.String(*r.Tenant)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // figures are the medians of a shape's passes.
@@ -92,7 +93,7 @@ func (b *bench) compareFiles(ctx context.Context, s shape) error {
 		if err != nil {
 			return err
 		}
-		status, err := maintenance.Status(ctx, g, maintenance.Bounds{}, true)
+		status, err := maintenance.Status(ctx, native.Warehouse(g), maintenance.Bounds{}, true)
 		if err != nil {
 			return err
 		}

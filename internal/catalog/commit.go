@@ -12,7 +12,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const (
@@ -49,7 +49,7 @@ var needs = map[string]string{
 
 // changed is a table after a change. update is nil if the change left it as it was.
 type changed struct {
-	table  *tables.Table
+	table  *native.Table
 	update *graph.Update
 }
 
@@ -59,7 +59,7 @@ func (c Catalog) Commit(ctx context.Context, change Change) (Loaded, error) {
 	if err != nil {
 		return Loaded{}, err
 	}
-	return describe(results[0].table.MetadataLocation(), results[0].table.Metadata)
+	return describe(results[0].table.MetadataLocation, results[0].table.Metadata)
 }
 
 // Transact makes all the changes in one graph commit, or none.
@@ -88,7 +88,7 @@ func (c Catalog) transact(ctx context.Context, changes []Change) (results []chan
 		}
 		return updates, err
 	})
-	if errors.Is(err, graph.ErrCondemned) || errors.Is(err, tables.ErrMissing) {
+	if errors.Is(err, graph.ErrCondemned) || errors.Is(err, native.ErrMissing) {
 		err = fault.Because(CommitFailed.Mark(fault.Conflict("a file that the commit names was never written, or a cleanup took it; "+
 			"write it again, and raise GRAPHKEEP_CLEANUP_GRACE_SECONDS if writes take longer than that")), err)
 	}
@@ -154,14 +154,14 @@ func (c Catalog) stage(ctx context.Context, head *graph.Commit, change Change) (
 
 // base returns the table that a change starts from, which is nil if the change
 // creates it, once the change's requirements hold.
-func (c Catalog) base(ctx context.Context, head *graph.Commit, change Change) (base *tables.Table, err error) {
+func (c Catalog) base(ctx context.Context, head *graph.Commit, change Change) (base *native.Table, err error) {
 	id := change.Identifier
 	entry, found, err := c.Graph.Lookup(ctx, head, id.Key())
 	var metadata table.Metadata
 	switch {
 	case err != nil:
 	case found:
-		if base, err = tables.Open(ctx, c.Graph, entry); err == nil {
+		if base, err = native.Open(ctx, c.Graph, entry); err == nil {
 			metadata = base.Metadata
 		}
 	case slices.ContainsFunc(change.Requirements, func(r requirement) bool { return r.GetType() == table.AssertCreate().GetType() }):
@@ -181,13 +181,13 @@ func (c Catalog) base(ctx context.Context, head *graph.Commit, change Change) (b
 }
 
 // apply returns the metadata after a change's updates, and nil if they change nothing.
-func (c Catalog) apply(base *tables.Table, change Change) (metadata table.Metadata, err error) {
+func (c Catalog) apply(base *native.Table, change Change) (metadata table.Metadata, err error) {
 	key := change.Identifier.Key()
 	var builder *table.MetadataBuilder
 	if base == nil {
 		builder, err = blank(change)
 	} else {
-		builder, err = table.MetadataBuilderFromBase(base.Metadata, base.MetadataLocation())
+		builder, err = table.MetadataBuilderFromBase(base.Metadata, base.MetadataLocation)
 	}
 	if err != nil {
 		return nil, err
@@ -215,7 +215,7 @@ func (c Catalog) apply(base *tables.Table, change Change) (metadata table.Metada
 }
 
 // build finishes the metadata of a change, with what a client may leave to the catalog.
-func (c Catalog) build(base *tables.Table, builder *table.MetadataBuilder) (table.Metadata, error) {
+func (c Catalog) build(base *native.Table, builder *table.MetadataBuilder) (table.Metadata, error) {
 	metadata, err := builder.Build()
 	if err != nil {
 		return nil, err

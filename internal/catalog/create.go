@@ -9,7 +9,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // Creation describes a new table.
@@ -68,8 +68,8 @@ func (c Catalog) Create(ctx context.Context, n Namespace, request Creation) (Loa
 }
 
 // add commits a table that depends on nothing at the head but what check examines.
-func (c Catalog) add(ctx context.Context, admitted *tables.Admitted, check func(head *graph.Commit) error) (Loaded, error) {
-	var added *tables.Table
+func (c Catalog) add(ctx context.Context, admitted *native.Admitted, check func(head *graph.Commit) error) (Loaded, error) {
+	var added *native.Table
 	err := c.commit(ctx, func(ctx context.Context, head *graph.Commit) (_ []graph.Update, err error) {
 		var update graph.Update
 		if err = check(head); err == nil {
@@ -80,13 +80,13 @@ func (c Catalog) add(ctx context.Context, admitted *tables.Admitted, check func(
 	if err != nil {
 		return Loaded{}, err
 	}
-	return describe(added.MetadataLocation(), added.Metadata)
+	return describe(added.MetadataLocation, added.Metadata)
 }
 
 // holder returns the key of the table that has a UUID, and with it a directory, or "" if none has.
 // A table keeps its metadata there, so only a directory that holds some costs a look through the catalog.
 func (c Catalog) holder(ctx context.Context, head *graph.Commit, tableUUID string) (string, error) {
-	if used, err := tables.HasMetadata(ctx, c.Graph, tableUUID); err != nil || !used {
+	if used, err := native.HasMetadata(ctx, c.Graph, tableUUID); err != nil || !used {
 		return "", err
 	}
 	entries, err := c.Graph.Entries(ctx, head)
@@ -117,12 +117,12 @@ func sharedUUID(holder, claimant string) error {
 }
 
 // admit checks all that a client can put in a table's metadata.
-func (c Catalog) admit(ctx context.Context, id Identifier, base *tables.Table, metadata table.Metadata) (*tables.Admitted, error) {
+func (c Catalog) admit(ctx context.Context, id Identifier, base *native.Table, metadata table.Metadata) (*native.Admitted, error) {
 	if base != nil && metadata.TableUUID().String() != base.UUID() {
 		return nil, fault.Invalid("the UUID of table %q cannot change", id.Key())
 	}
 	if err := c.checkPlaced(id, metadata); err != nil {
 		return nil, err
 	}
-	return tables.Admit(ctx, c.Graph, id.Key(), base, metadata)
+	return native.Admit(ctx, c.Graph, id.Key(), base, metadata)
 }

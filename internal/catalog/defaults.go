@@ -11,7 +11,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const (
@@ -32,18 +32,18 @@ func (c Catalog) withLocation(stored map[string]string) map[string]string {
 // withoutLocation undoes withLocation. A client may send back what it saw, which would be stale once the root moved.
 func (c Catalog) withoutLocation(shown map[string]string) map[string]string {
 	stored := maps.Clone(shown)
-	if key, inside := tables.KeyOf(c.Graph, stored[locationProperty]); inside && key == newTables {
+	if key, inside := native.KeyOf(c.Graph, stored[locationProperty]); inside && key == newTables {
 		delete(stored, locationProperty)
 	}
 	return stored
 }
 
 func (c Catalog) ownDirectory(tableUUID uuid.UUID) string {
-	return c.Graph.Store.Location(tables.Directory(tableUUID.String()))
+	return c.Graph.Store.Location(native.Directory(tableUUID.String()))
 }
 
 func (c Catalog) underNewTables(location string) bool {
-	key, inside := tables.KeyOf(c.Graph, strings.TrimRight(location, "/"))
+	key, inside := native.KeyOf(c.Graph, strings.TrimRight(location, "/"))
 	return inside && strings.HasPrefix(key+"/", newTables+"/")
 }
 
@@ -63,9 +63,9 @@ func (c Catalog) place(ctx context.Context, tableUUID uuid.UUID, asked string) (
 	if asked == "" || c.underNewTables(asked) {
 		return c.ownDirectory(tableUUID), nil
 	}
-	key, inside := tables.KeyOf(c.Graph, asked)
-	former, err := uuid.Parse(strings.TrimPrefix(key, tables.Directory("")))
-	if err != nil || !inside || key != tables.Directory(former.String()) {
+	key, inside := native.KeyOf(c.Graph, asked)
+	former, err := uuid.Parse(strings.TrimPrefix(key, native.Directory("")))
+	if err != nil || !inside || key != native.Directory(former.String()) {
 		return asked, nil
 	}
 	// SHOW CREATE TABLE gives a table's directory. After a drop, the statement makes a table with a new one.

@@ -14,6 +14,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // Registration names the metadata file of a table to adopt.
@@ -29,7 +30,7 @@ func (c Catalog) Register(ctx context.Context, n Namespace, request Registration
 	if err := id.checkWritable(); err != nil {
 		return Loaded{}, err
 	}
-	data, err := tables.ReadMetadataFile(ctx, c.Graph, request.MetadataLocation)
+	data, err := native.ReadMetadataFile(ctx, c.Graph, request.MetadataLocation)
 	if err != nil {
 		return Loaded{}, err
 	}
@@ -76,8 +77,8 @@ func (c Catalog) fit(ctx context.Context, metadata table.Metadata) (table.Metada
 	if metadata.TableUUID() == uuid.Nil {
 		fitting = append(fitting, table.NewAssignUUIDUpdate(uuid.New()))
 	}
-	if tables.DeletesOldMetadata(metadata) {
-		restored, err := tables.HasMetadata(ctx, c.Graph, metadata.TableUUID().String())
+	if native.DeletesOldMetadata(metadata) {
+		restored, err := native.HasMetadata(ctx, c.Graph, metadata.TableUUID().String())
 		if err != nil {
 			return nil, err
 		}

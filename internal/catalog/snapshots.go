@@ -8,7 +8,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // maxAhead is how far a client's clock may run ahead of ours. Iceberg's libraries refuse a change dated more
@@ -26,7 +26,7 @@ func checkDate(what string, timestampMS int64) error {
 
 // checkSnapshots refuses the snapshots of a change that are dated ahead, or that took numbers which another commit
 // has used since. A commit on another branch takes such numbers without failing any requirement.
-func checkSnapshots(base *tables.Table, change Change) error {
+func checkSnapshots(base *native.Table, change Change) error {
 	// A snapshot without a parent, as from CREATE OR REPLACE, starts a history whose
 	// files are never compared with earlier ones. So its sequence numbers may be used ones.
 	unrelated := map[int64]bool{}
@@ -54,7 +54,7 @@ func checkSnapshots(base *tables.Table, change Change) error {
 
 // keepSequence returns metadata whose last sequence number is no lower than base's or any snapshot's.
 // The library takes that of the snapshot added last, and has no way to set another.
-func keepSequence(base *tables.Table, metadata table.Metadata) (table.Metadata, error) {
+func keepSequence(base *native.Table, metadata table.Metadata) (table.Metadata, error) {
 	var highest int64
 	if base != nil {
 		highest = base.Metadata.LastSequenceNumber()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // Loaded is one state of a table, as a client is told it.
@@ -87,7 +87,7 @@ func (c Catalog) Load(ctx context.Context, id Identifier) (loaded Loaded, err er
 			return err
 		}
 		loaded.MetadataLocation = c.Graph.Store.Location(entry.Metadata)
-		loaded.Metadata, err = tables.ReadMetadata(ctx, c.Graph, entry.Metadata)
+		loaded.Metadata, err = native.ReadMetadata(ctx, c.Graph, entry.Metadata)
 		if err != nil {
 			return fault.Internal(err, "the metadata of table %q cannot be read", entry.Key)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
@@ -181,8 +181,8 @@ func OnlyGraph(names []string) (string, error) {
 
 // OpenRuns returns the function that tells a cleanup of g which runs have not
 // ended. The one with its own nonce needs only its own commit, since history must go on showing that it landed.
-func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]maintenance.OpenRun, error) {
-	return func(ctx context.Context) ([]maintenance.OpenRun, error) {
+func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]reclaim.OpenRun, error) {
+	return func(ctx context.Context) ([]reclaim.OpenRun, error) {
 		if c.Record == nil {
 			return nil, nil
 		}
@@ -190,14 +190,14 @@ func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]
 		if err != nil {
 			return nil, err
 		}
-		var runs []maintenance.OpenRun
+		var runs []reclaim.OpenRun
 		for _, entry := range current.Open() {
 			if entry.SchemaIdentityDomain != g.Lifetime {
 				continue
 			}
-			run := maintenance.OpenRun{Nonce: entry.Nonce, Claim: entry.Claim}
+			run := reclaim.OpenRun{Nonce: entry.Nonce, Claim: entry.Claim}
 			if entry.Nonce == own {
-				run.Claim, run.Input = nil, cmp.Or(entry.Claim, &graph.Candidate{}).Commit
+				run.Claim, run.Input = nil, cmp.Or(entry.Claim, &record.Claim{}).Commit
 			} else if entry == current.Active {
 				run.Input = entry.InputCommit
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const (
@@ -134,8 +135,8 @@ func TestADeploymentThatCanNeverFinishDoesNotStayOutstanding(t *testing.T) {
 		// Another writer takes the key of the new type for a table that no schema declares.
 		other := g.Reopen()
 		_, err := other.Adopt().Commit(t.Context(), graph.About{}, func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
-			stage := tables.NewStage(other.Graph)
-			table, err := tables.Create(ctx, stage, graph.Type{Key: "node:C"})
+			stage := tables.NewStage()
+			table, err := native.Create(ctx, other.Graph, stage, graph.Type{Key: "node:C"})
 			require.NoError(t, err)
 			update, err := table.Update(ctx, stage.Keys())
 			update.Entry.Declared = ""

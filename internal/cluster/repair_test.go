@@ -9,7 +9,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
@@ -21,7 +21,7 @@ func TestRepairForgetsARunWhoseHistoryHasExpired(t *testing.T) {
 	_, err := run.Run(t.Context())
 	require.NoError(t, err)
 	g.Delete("node:A", "1")
-	cleanup := maintenance.Cleanup{Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, About: g.NewRun().About, Runs: g.Cluster.OpenRuns(g.Graph, "")}
+	cleanup := reclaim.Cleanup{Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, About: g.NewRun().About, Runs: g.Cluster.OpenRuns(g.Graph, "")}
 	_, err = cleanup.Run(t.Context())
 	require.NoError(t, err)
 

@@ -11,6 +11,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const tableWorkers = 16
@@ -18,7 +19,7 @@ const tableWorkers = 16
 // typeChange is one difference between a graph and its schema.
 type typeChange struct {
 	// table is nil for a new type.
-	table  *tables.Table
+	table  *native.Table
 	to     graph.Type
 	detail string
 }
@@ -45,7 +46,7 @@ func diff(ctx context.Context, g *graph.Graph, head *graph.Commit, schema []grap
 		case entry.Declared == "":
 			return nil, refuse(g, wanted.Key, "a table of that key exists that no schema declared")
 		default:
-			if change.table, err = tables.Open(ctx, g, entry); err != nil {
+			if change.table, err = native.Open(ctx, g, entry); err != nil {
 				return nil, err
 			}
 			if change.to, change.detail, err = widen(*change.table.Type, wanted); err != nil {
@@ -110,11 +111,11 @@ func (c typeChange) describe(graphName string) contract.Change {
 
 func stageChanges(ctx context.Context, g *graph.Graph, changes []typeChange) ([]graph.Update, error) {
 	return pipeline.Map(ctx, changes, tableWorkers, func(ctx context.Context, change typeChange) (graph.Update, error) {
-		stage := tables.NewStage(g)
-		var t *tables.Table
+		stage := tables.NewStage()
+		var t *native.Table
 		var err error
 		if change.table == nil {
-			t, err = tables.Create(ctx, stage, change.to)
+			t, err = native.Create(ctx, g, stage, change.to)
 		} else {
 			t, err = change.table.Redeclare(ctx, stage, change.to)
 		}

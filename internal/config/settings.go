@@ -3,10 +3,12 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/access"
@@ -40,6 +42,7 @@ type Settings struct {
 	LogLevel    slog.Level
 	LogFormat   string
 
+	workerTasks                 int64
 	tokensJSON, tokensFile      string
 	certificateFile, tlsKeyFile string
 }
@@ -76,6 +79,8 @@ func (s *Settings) table() []Setting {
 		{"OPTIMIZE_MAX_BLOB_BYTES", "", "defer a table whose rewrite reads more bytes of blobs", ceiling(&s.Optimize.MaxBlobBytes)},
 		{"OPTIMIZE_MAX_INDEX_ROWS", "", "defer a table with more rows to index", ceiling(&s.Optimize.MaxIndexRows)},
 		{runSourceBytesName, "", "the most bytes that one run rewrites", ceiling(&s.Optimize.RunSourceBytes)},
+		{"OPTIMIZE_PARTIAL", "false", "do the tasks of a table that fit its ceilings, and not defer it whole", boolean(&s.Optimize.Partial)},
+		{"WORKER_TASKS", "0", "tasks that one process runs at once, or 0 for one on each core", number(&s.workerTasks, 0, 1024)},
 		{"CLEANUP_GRACE_SECONDS", "86400", "how long cleanup spares a file that no commit reached", seconds(&s.CleanupGrace, 0)},
 		{"ICEBERG_ALLOWED_PREFIXES", "", "directories and URLs outside the root where Iceberg tables may have files, with commas between", prefixes(&s.AllowedPrefixes)},
 		{"COORDINATION_DATABASE_URL", "", "keep work items and lanes in this PostgreSQL database, not in SQLite", text(&s.Coordination.DatabaseURL)},
@@ -107,6 +112,9 @@ func (s *Settings) validate() error {
 	}
 	return nil
 }
+
+// WorkerTasks is how many tasks one process runs at once.
+func (s *Settings) WorkerTasks() int { return cmp.Or(int(s.workerTasks), runtime.GOMAXPROCS(0)) }
 
 // Tokens reads the server's bearer tokens, which only a server needs.
 func (s *Settings) Tokens() (*access.Tokens, error) {

@@ -11,11 +11,13 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/dataset/index"
+	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/rows"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const (
@@ -38,7 +40,7 @@ type batch struct {
 
 // pendingTable is one table's part of a batch.
 type pendingTable struct {
-	table *tables.Table
+	table *native.Table
 	rows  *rows.Batch
 	// buffered is the size of the lines in rows.
 	buffered int
@@ -49,7 +51,7 @@ type pendingTable struct {
 	// replaced holds the rows of this batch whose id a later one has.
 	replaced []placed
 
-	finder *tables.Finder
+	finder *index.Finder
 	// update is the result for the table state base, and holds while that is the head's.
 	base   string
 	update graph.Update
@@ -65,7 +67,7 @@ func (b *batch) table(ctx context.Context, key string) (*pendingTable, error) {
 	if pending := b.tables[key]; pending != nil {
 		return pending, nil
 	}
-	pending := &pendingTable{stage: tables.NewStage(b.graph), ids: map[string]placed{}}
+	pending := &pendingTable{stage: tables.NewStage(), ids: map[string]placed{}}
 	err := b.graph.View(ctx, func(_ graph.Ref, head *graph.Commit) (err error) {
 		pending.table, err = openDeclared(ctx, b.graph, head, key)
 		return err
@@ -154,17 +156,17 @@ func (b *batch) commit(ctx context.Context) (*graph.Commit, error) {
 	// The long part, writing the rows and searching for their ids, comes before
 	// the commit takes its turn, which then only catches up with the head.
 	err := b.graph.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
-		_, err := pipeline.Map(ctx, pending, tableWorkers, func(ctx context.Context, p *pendingTable) ([]tables.Row, error) {
+		_, err := pipeline.Map(ctx, pending, tableWorkers, func(ctx context.Context, p *pendingTable) ([]index.Row, error) {
 			if err := p.flush(ctx, 0); err != nil || b.overwrites(p.table.Key) {
 				return nil, err
 			}
 			if p.finder == nil {
-				p.finder = tables.NewFinder(slices.Collect(maps.Keys(p.ids)))
+				p.finder = index.NewFinder(slices.Collect(maps.Keys(p.ids)))
 			}
 			if err := p.refresh(ctx, b.graph, head); err != nil {
 				return nil, err
 			}
-			return p.finder.Find(ctx, p.table)
+			return p.finder.Find(ctx, p.table.Table)
 		})
 		return err
 	})
@@ -204,7 +206,7 @@ func (p *pendingTable) refresh(ctx context.Context, g *graph.Graph, head *graph.
 	if entry.UUID != p.table.UUID() {
 		return fault.Conflict("table %q was dropped and created again during the load", entry.Key)
 	}
-	current, err := tables.Open(ctx, g, entry)
+	current, err := native.Open(ctx, g, entry)
 	if err == nil {
 		p.table = current
 	}
@@ -218,7 +220,7 @@ func (b *batch) build(ctx context.Context, p *pendingTable, head *graph.Commit) 
 		return p.update, err
 	}
 	change := tables.Change{Operation: table.OpAppend, Add: tables.Additions(p.files...), Remove: map[string]bool{}}
-	var existing []tables.Row
+	var existing []index.Row
 	contents, err := p.table.Contents(ctx)
 	if err != nil {
 		return graph.Update{}, err
@@ -227,17 +229,17 @@ func (b *batch) build(ctx context.Context, p *pendingTable, head *graph.Commit) 
 		for _, file := range contents.Files() {
 			change.Remove[file.Path] = true
 		}
-	} else if existing, err = p.finder.Find(ctx, p.table); err != nil {
+	} else if existing, err = p.finder.Find(ctx, p.table.Table); err != nil {
 		return graph.Update{}, err
 	}
 	if len(existing) > 0 && b.Mode == contract.LoadAppend {
-		first := slices.MinFunc(existing, func(x, y tables.Row) int { return int(p.ids[x.ID].number - p.ids[y.ID].number) })
+		first := slices.MinFunc(existing, func(x, y index.Row) int { return int(p.ids[x.ID].number - p.ids[y.ID].number) })
 		refusal := fault.New(contract.CodeConflict, "%s: field \"id\": %s already has %q; --mode merge replaces it", p.ids[first.ID].origin, p.table.Key, first.ID)
 		refusal.Disposition.Action = contract.RemedyFix
 		return graph.Update{}, refusal
 	}
 
-	deleted, stage := positionsOf(existing), tables.NewStage(b.graph)
+	deleted, stage := positionsOf(existing), tables.NewStage()
 	for _, row := range p.replaced {
 		deleted.Add(p.files[row.file].FilePath(), int64(row.position))
 	}

@@ -6,9 +6,11 @@ import (
 	"context"
 	"strings"
 
+	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // declaredEntry finds a table that the graph's schema declares.
@@ -27,16 +29,16 @@ func declaredEntry(ctx context.Context, g *graph.Graph, commit *graph.Commit, ke
 	return entry, nil
 }
 
-func openDeclared(ctx context.Context, g *graph.Graph, commit *graph.Commit, key string) (*tables.Table, error) {
+func openDeclared(ctx context.Context, g *graph.Graph, commit *graph.Commit, key string) (*native.Table, error) {
 	entry, err := declaredEntry(ctx, g, commit, key)
 	if err != nil {
 		return nil, err
 	}
-	return tables.Open(ctx, g, entry)
+	return native.Open(ctx, g, entry)
 }
 
 // positionsOf turns found rows into the set that a delete file lists.
-func positionsOf(found []tables.Row) tables.Positions {
+func positionsOf(found []index.Row) tables.Positions {
 	positions := tables.Positions{}
 	for _, row := range found {
 		positions.Add(row.Fragment.Path, row.Position)

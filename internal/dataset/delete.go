@@ -7,6 +7,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
@@ -18,17 +19,17 @@ func Delete(ctx context.Context, g *graph.Graph, actor string, request contract.
 	if err != nil {
 		return result, err
 	}
-	finder := tables.NewFinder(slices.Clone(request.IDs))
+	finder := index.NewFinder(slices.Clone(request.IDs))
 	build := func(ctx context.Context, head *graph.Commit) ([]graph.Update, error) {
 		t, err := openDeclared(ctx, g, head, request.Table)
 		if err != nil {
 			return nil, err
 		}
-		found, err := finder.Find(ctx, t)
+		found, err := finder.Find(ctx, t.Table)
 		if result.Deleted = uint64(len(found)); err != nil || len(found) == 0 {
 			return nil, err
 		}
-		stage := tables.NewStage(g)
+		stage := tables.NewStage()
 		deletes, err := t.WriteDeletes(ctx, stage, nil, positionsOf(found))
 		if err != nil {
 			return nil, err

@@ -11,9 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/rows"
 )
 
 // Input is one file of a load.

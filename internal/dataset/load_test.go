@@ -24,8 +24,8 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/dataset"
+	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/rows"
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 

@@ -9,11 +9,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/dataset/index"
+	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/rows"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // Export writes the rows of one commit as load lines: nodes, then edges.
@@ -33,7 +34,7 @@ func Export(ctx context.Context, g *graph.Graph, request contract.ExportRequest,
 	}
 
 	var lines []byte
-	open := func(ctx context.Context, entry graph.Entry) (*tables.Table, error) { return tables.Open(ctx, g, entry) }
+	open := func(ctx context.Context, entry graph.Entry) (*native.Table, error) { return native.Open(ctx, g, entry) }
 	for t, err := range pipeline.Ahead(ctx, entries, tableWorkers, open) {
 		if err != nil {
 			return err
@@ -77,14 +78,14 @@ func Get(ctx context.Context, g *graph.Graph, request contract.GetRequest) (line
 		if err != nil {
 			return err
 		}
-		found, err := tables.NewFinder([]string{request.ID}).Find(ctx, t)
+		found, err := index.NewFinder([]string{request.ID}).Find(ctx, t.Table)
 		if err != nil {
 			return err
 		}
 		if len(found) == 0 {
 			return fault.NotFound("%s has no row with the id %.200q", t.Key, request.ID)
 		}
-		batch, err := t.ReadRow(ctx, found[0])
+		batch, err := t.ReadRow(ctx, found[0].Fragment, found[0].Position)
 		if err != nil {
 			return err
 		}
@@ -108,7 +109,7 @@ func Neighbors(ctx context.Context, g *graph.Graph, request contract.NeighborsRe
 		if !t.Type.IsEdge() {
 			return fault.Invalid("%s holds nodes; neighbors needs an edge table", t.Key)
 		}
-		neighbors.IDs, err = t.Neighbors(ctx, request.ID, direction == contract.DirectionIn)
+		neighbors.IDs, err = index.Neighbors(ctx, t.Table, request.ID, direction == contract.DirectionIn)
 		return err
 	})
 	return neighbors, err

@@ -140,3 +140,12 @@ func conditionOf(err error) string {
 	}
 	return ""
 }
+
+// Detail is Report for a table's outcome: the public words with any correlation id, cut to size.
+func Detail(ctx context.Context, log *slog.Logger, err error) string {
+	public := Report(ctx, log, err)
+	if public.CorrelationID == "" {
+		return Cut(public.Message)
+	}
+	return Cut(fmt.Sprintf("%s (correlation id %s)", public.Message, public.CorrelationID))
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -104,40 +105,27 @@ func (g *Graph) Retained(ctx context.Context, ref Ref, id string) (*Commit, erro
 	return nil, fault.NotFound("main retains no commit %q; `graphkeep log` lists those it does", id)
 }
 
-// Candidate is a commit that was written, and may or may not be on main.
-type Candidate struct {
-	Commit string `json:"commit"`
-	Parent string `json:"parent"`
-	Depth  uint64 `json:"depth"`
+// Claim returns what is needed to find out later whether c landed.
+func (c *Commit) Claim() record.Claim {
+	return record.Claim{Commit: c.ID, Parent: c.Parent, Depth: c.Depth}
 }
 
-// Candidate returns what is needed to find out later whether c landed.
-func (c *Commit) Candidate() Candidate { return Candidate{c.ID, c.Parent, c.Depth} }
-
-// Expired reports whether a claimed candidate lies below main's retained history,
+// Expired reports whether a claimed commit lies below main's retained history,
 // and so did not land. A commit is claimed before it lands, and cleanup keeps the
 // history of every claim that it sees: this one was claimed after another took its place.
-func (c Candidate) Expired(ref Ref) bool { return c.Depth < ref.Floor }
-
-// Search is the result of looking for a candidate in history.
-type Search struct {
-	Landed bool
-	// Next is where to go on if the limit ended the search, and empty if it is decided.
-	Next    string
-	Visited uint64
-}
+func (r Ref) Expired(claim record.Claim) bool { return claim.Depth < r.Floor }
 
 // Find reads up to limit commits, from the given one back, to see whether the
-// candidate is among them or their ancestors.
-func (g *Graph) Find(ctx context.Context, candidate Candidate, from string, limit uint64) (Search, error) {
-	var search Search
+// claimed one is among them or their ancestors.
+func (g *Graph) Find(ctx context.Context, claim record.Claim, from string, limit uint64) (record.Search, error) {
+	var search record.Search
 	for commit, err := range g.History(ctx, from, 0) {
 		if err != nil {
 			return search, err
 		}
 		search.Visited++
-		if commit.Depth <= candidate.Depth {
-			search.Landed = commit.ID == candidate.Commit
+		if commit.Depth <= claim.Depth {
+			search.Landed = commit.ID == claim.Commit
 			break
 		}
 		if search.Visited >= limit {

@@ -5,22 +5,15 @@ package graph
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"time"
-
-	"github.com/oklog/ulid/v2"
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
-
-// Branch is the name of a graph's only branch.
-const Branch = "main"
 
 // RefKey is where a graph keeps its ref.
 const RefKey = "refs/main.json"
@@ -62,14 +55,14 @@ func Open(root storage.Store, objects *cache.Cache, name, lifetime string) *Grap
 	}
 }
 
-// afreshBytes is the budget of the cache that Afresh starts.
-const afreshBytes = 64 << 20
+// uncachedBytes is the budget of the cache that Uncached starts.
+const uncachedBytes = 64 << 20
 
-// Afresh returns a handle that remembers nothing that was read or written before.
+// Uncached returns a handle that remembers nothing that was read or written before.
 // It is for work that must notice an object which storage has since lost or damaged.
-func (g *Graph) Afresh() *Graph {
+func (g *Graph) Uncached() *Graph {
 	fresh := *g
-	fresh.Cache = cache.New(afreshBytes)
+	fresh.Cache = cache.New(uncachedBytes)
 	return &fresh
 }
 
@@ -140,7 +133,7 @@ func (g *Graph) Destroy(ctx context.Context) error {
 }
 
 // NewID returns a name that is never used again, in this process or another.
-func NewID() string { return ulid.MustNew(ulid.Timestamp(time.Now()), rand.Reader).String() }
+func NewID() string { return storage.NewID() }
 
 // ReadObject reads an immutable JSON object of the graph through the cache.
 func ReadObject[T any](ctx context.Context, g *Graph, format storage.Format[T], key string) (*T, error) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	_ "github.com/graphkeep/graphkeep/internal/testkit" // seeds property tests
@@ -215,12 +216,12 @@ func TestFindGoesOnWhereItsLimitStoppedIt(t *testing.T) {
 		commits = append(commits, landed)
 	}
 	for id, landed := range map[string]bool{commits[1].ID: true, "loser": false} {
-		candidate := graph.Candidate{Commit: id, Parent: commits[0].ID, Depth: 2}
+		candidate := record.Claim{Commit: id, Parent: commits[0].ID, Depth: 2}
 		search, err := g.Find(t.Context(), candidate, commits[4].ID, 3)
 		require.NoError(t, err)
-		require.Equal(t, graph.Search{Next: commits[1].ID, Visited: 3}, search)
+		require.Equal(t, record.Search{Next: commits[1].ID, Visited: 3}, search)
 		search, err = g.Find(t.Context(), candidate, search.Next, 3)
 		require.NoError(t, err)
-		require.Equal(t, graph.Search{Landed: landed, Visited: 1}, search)
+		require.Equal(t, record.Search{Landed: landed, Visited: 1}, search)
 	}
 }

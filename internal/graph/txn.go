@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -132,9 +133,9 @@ func (g *Graph) Advance(ctx context.Context, ref Ref, commit *Commit) error {
 	// Even a plain refusal is checked against history: a proxy that repeats a
 	// write which landed is answered with one.
 	now, readErr := g.Ref(ctx)
-	var search Search
+	var search record.Search
 	if readErr == nil {
-		search, readErr = g.Find(ctx, commit.Candidate(), now.Head, math.MaxUint64)
+		search, readErr = g.Find(ctx, commit.Claim(), now.Head, math.MaxUint64)
 	}
 	expired := errors.Is(readErr, fs.ErrNotExist) || errors.Is(readErr, ErrDeleted)
 	switch {

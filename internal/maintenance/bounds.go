@@ -1,8 +1,13 @@
 package maintenance
 
 import (
+	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/compact"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // Bounds limit one optimize. A nil ceiling is no ceiling.
@@ -23,15 +28,39 @@ type Bounds struct {
 	MaxBlobBytes       *int64 `json:"max_blob_bytes,omitzero"`
 	MaxIndexRows       *int64 `json:"max_index_rows,omitzero"`
 	RunSourceBytes     *int64 `json:"run_source_bytes,omitzero"`
+	// Partial makes a run do the tasks of a table that fit its ceilings, in place of deferring it whole.
+	Partial bool `json:"partial,omitzero"`
 }
 
-// measures is the size of one table's work.
-type measures struct {
-	fragments, rows, bytes, blobBytes, indexRows int64
+// clean reports, from its listing alone, that a table needs nothing.
+func (b Bounds) clean(listed warehouse.Listing) bool { return !b.dirty(listed) && !listed.MayHaveWork }
+
+// dirty reports, from its listing alone, that a table needs a run. A table may be neither clean nor dirty.
+func (b Bounds) dirty(listed warehouse.Listing) bool {
+	return listed.MustLoad || listed.PairBytes > 0 && compact.IsSmall(listed.PairBytes, cmp.Or(listed.TargetBytes, b.TargetFileBytes))
+}
+
+// allow applies the bounds to a table. If it may be rewritten, the outcome says
+// what that will do; otherwise the outcome or the cursor says why not.
+func (b Bounds) allow(cursor *Cursor, plan *compact.Plan, outcome *contract.TableOutcome) bool {
+	outcome.SourceBytes = uint64(plan.Size.Bytes)
+	if detail := b.exceeded(plan.Size); detail != "" {
+		*outcome = deferred(*outcome, contract.DeferResourceLimit, detail)
+		return false
+	}
+	if b.overBudget(cursor.SourceBytes, plan.Size.Bytes) {
+		// As for each table after it, the outcome is the cursor's reason alone.
+		cursor.Stop, outcome.SourceBytes = contract.DeferByteBudget, 0
+		return false
+	}
+	cursor.SourceBytes += plan.Size.Bytes
+	outcome.Outcome, outcome.TasksDeferred = contract.TableOptimized, uint64(plan.Left)
+	outcome.FragmentsRemoved, outcome.FragmentsAdded = uint64(plan.Size.Files), plan.Outputs()
+	return true
 }
 
 // exceeded names the first ceiling that a table's work is over, if any.
-func (b Bounds) exceeded(m measures) string {
+func (b Bounds) exceeded(m compact.Size) string {
 	tableBytes := b.MaxSourceBytes
 	if tableBytes == nil {
 		tableBytes = b.RunSourceBytes
@@ -41,11 +70,11 @@ func (b Bounds) exceeded(m measures) string {
 		value   int64
 		ceiling *int64
 	}{
-		{"source_fragments", m.fragments, b.MaxSourceFragments},
-		{"source_rows", m.rows, b.MaxSourceRows},
-		{"source_bytes", m.bytes, tableBytes},
-		{"blob_bytes", m.blobBytes, b.MaxBlobBytes},
-		{"index_rows", m.indexRows, b.MaxIndexRows},
+		{"source_fragments", m.Files, b.MaxSourceFragments},
+		{"source_rows", m.Rows, b.MaxSourceRows},
+		{"source_bytes", m.Bytes, tableBytes},
+		{"blob_bytes", m.BlobBytes, b.MaxBlobBytes},
+		{"index_rows", m.IndexRows, b.MaxIndexRows},
 	} {
 		if limit.ceiling != nil && limit.value > *limit.ceiling {
 			return fmt.Sprintf("%s is %d, above the ceiling of %d", limit.name, limit.value, *limit.ceiling)

@@ -18,7 +18,8 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
@@ -82,7 +83,7 @@ func TestCleanupLeavesExactlyWhatTheHeadReaches(t *testing.T) {
 	require.Equal(t, removedSince(t, g, before), [2]uint64{*outcome.FilesRemoved, *outcome.BytesRemoved})
 	require.Equal(t, head, g.Log()[0].Commit)
 	expectOnlyWhatTheHeadReaches(t, g, rows)
-	require.Equal(t, maintenance.CleanupOutcome(false), cleanUp(t, newCleanup(g, 1)))
+	require.Equal(t, record.CleanupOutcome(false), cleanUp(t, newCleanup(g, 1)))
 	require.Equal(t, testkit.ByValue(t, rows), testkit.IcebergRows(t, slices.Collect(maps.Values(g.Status()))...))
 }
 
@@ -141,7 +142,7 @@ func TestACleanupThatFailsAndIsRetriedCountsAllThatItRemoved(t *testing.T) {
 			g.Faults.Intercept(nil)
 		}
 		cleanup := newCleanup(g, 1)
-		cleanup.Earlier, cleanup.Note = noted, func(_ context.Context, result maintenance.Result) error {
+		cleanup.Earlier, cleanup.Note = noted, func(_ context.Context, result record.Result) error {
 			noted = result.Outcome
 			return nil
 		}
@@ -198,11 +199,11 @@ func TestGraceSparesOnlyYoungFilesThatNoCommitReached(t *testing.T) {
 
 // stalledLedger calls claimed between a run's claim and its swap.
 type stalledLedger struct {
-	maintenance.Unrecorded
-	claimed func(graph.Candidate) error
+	record.Unrecorded
+	claimed func(record.Claim) error
 }
 
-func (l stalledLedger) Claim(_ context.Context, candidate graph.Candidate, _ maintenance.Result) error {
+func (l stalledLedger) Claim(_ context.Context, candidate record.Claim, _ record.Result) error {
 	return l.claimed(candidate)
 }
 
@@ -215,15 +216,15 @@ func TestCleanupSparesRetainedCommitsIndexesAndADoubtfulRun(t *testing.T) {
 		g.Delete(itemTable, fmt.Sprint("r", i))
 	}
 	run := g.NewRun()
-	cursor, doubtful := stageAll(t, run), maintenance.OpenRun{Nonce: run.About.Nonce}
-	_, err := run.Publish(t.Context(), cursor, stalledLedger{claimed: func(candidate graph.Candidate) error {
+	cursor, doubtful := stageAll(t, run), reclaim.OpenRun{Nonce: run.About.Nonce}
+	_, err := run.Publish(t.Context(), cursor, stalledLedger{claimed: func(candidate record.Claim) error {
 		doubtful.Claim = &candidate
 		return os.ErrClosed
 	}})
 	require.ErrorIs(t, err, os.ErrClosed)
 	cleanUp := func(keep uint64) {
 		cleanup := newCleanup(g.Reopen(), keep)
-		cleanup.Runs = func(context.Context) ([]maintenance.OpenRun, error) { return []maintenance.OpenRun{doubtful}, nil }
+		cleanup.Runs = func(context.Context) ([]reclaim.OpenRun, error) { return []reclaim.OpenRun{doubtful}, nil }
 		require.NotZero(t, *cleanUp(t, cleanup).CommitsRemoved)
 	}
 	cleanUp(4)

@@ -28,8 +28,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/storage"
-	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 var fullDamage = flag.Bool("damage-full", false, "run cleanup and every other command on every damaged file")
@@ -287,7 +287,7 @@ func (v victim) sweep(t *testing.T, location string, live []string) {
 		current = name
 		cases++
 		g, copied := with(content)
-		opened, err := tables.Open(t.Context(), g.Graph, pinned)
+		opened, err := native.Open(t.Context(), g.Graph, pinned)
 		require.NoError(t, err)
 		contents, readErr := opened.Contents(t.Context())
 		if readErr == nil {

@@ -20,8 +20,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
-	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 func headEntry(t testing.TB, g *testkit.Graph, key string) graph.Entry {
@@ -35,13 +35,13 @@ func headEntry(t testing.TB, g *testkit.Graph, key string) graph.Entry {
 
 func filesOfTable(t testing.TB, g *testkit.Graph, tableUUID string) map[string]int64 {
 	files := storedFiles(t, g)
-	maps.DeleteFunc(files, func(key string, _ int64) bool { return tables.OwnerOf(key) != tableUUID })
+	maps.DeleteFunc(files, func(key string, _ int64) bool { return native.OwnerOf(key) != tableUUID })
 	return files
 }
 
 // litter leaves a file that nothing names in a table's directory, and returns its key.
 func litter(t testing.TB, g *testkit.Graph, tableUUID string) string {
-	key := tables.Directory(tableUUID) + "/" + graph.NewID()
+	key := native.Directory(tableUUID) + "/" + graph.NewID()
 	require.NoError(t, storage.Write(t.Context(), g.Store, key, []byte("litter")))
 	return key
 }
@@ -336,7 +336,7 @@ func TestAnEarlierListTakesNothingInDoubtAndNothingLive(t *testing.T) {
 	t.Parallel()
 	g := litteredGraph(t)
 	rows, manifestList := g.Export(""), tableFiles["manifest list"](t, g)
-	live, _ := tables.KeyOf(g.Graph, tagFragment(t, g))
+	live, _ := native.KeyOf(g.Graph, tagFragment(t, g))
 	stray := litter(t, g, headEntry(t, g, itemTable).UUID)
 	ref, err := g.Ref(t.Context())
 	require.NoError(t, err)

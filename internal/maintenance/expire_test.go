@@ -13,8 +13,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 )
 
@@ -86,7 +85,7 @@ func TestOneCleanupLeavesOnlyWhatTheHeldSnapshotsReach(t *testing.T) {
 	}
 	require.ElementsMatch(t, slices.Collect(maps.Keys(needed)), left)
 	f.expectRows(`[{"k":0},{"k":1}]`, table.WithSnapshotID(snapshots[1]))
-	require.Equal(t, maintenance.CleanupOutcome(false), cleanUp(t, newCleanup(f.Graph, 1)))
+	require.Equal(t, record.CleanupOutcome(false), cleanUp(t, newCleanup(f.Graph, 1)))
 }
 
 func TestWhichSnapshotsExpire(t *testing.T) {
@@ -136,11 +135,11 @@ func TestATagSetDuringACleanupHoldsItsSnapshot(t *testing.T) {
 
 // claimHook is a Ledger that runs a function at each claim.
 type claimHook struct {
-	maintenance.Unrecorded
-	claim func(graph.Candidate) error
+	record.Unrecorded
+	claim func(record.Claim) error
 }
 
-func (h claimHook) Claim(_ context.Context, candidate graph.Candidate, _ maintenance.Result) error {
+func (h claimHook) Claim(_ context.Context, candidate record.Claim, _ record.Result) error {
 	return h.claim(candidate)
 }
 
@@ -148,21 +147,21 @@ func TestACancelledCleanupNamesItsCommitExactlyIfItLanded(t *testing.T) {
 	t.Parallel()
 	f, snapshots := appended(t, nil)
 	cleanup := newCleanup(f.Graph, 1)
-	cleanup.Ledger = claimHook{claim: func(graph.Candidate) error { return maintenance.ErrCancelled }}
+	cleanup.Ledger = claimHook{claim: func(record.Claim) error { return record.ErrCancelled }}
 	result, err := cleanup.Run(t.Context())
-	require.ErrorIs(t, err, maintenance.ErrCancelled)
+	require.ErrorIs(t, err, record.ErrCancelled)
 	require.Empty(t, result.Commit)
 	require.Equal(t, snapshots, f.snapshots())
 
 	ctx, cancel := context.WithCancelCause(t.Context())
 	var claimed string
-	cleanup.Ledger = claimHook{claim: func(candidate graph.Candidate) error {
+	cleanup.Ledger = claimHook{claim: func(candidate record.Claim) error {
 		claimed = candidate.Commit
-		cancel(maintenance.ErrCancelled)
+		cancel(record.ErrCancelled)
 		return nil
 	}}
 	result, err = cleanup.Run(ctx)
-	require.ErrorIs(t, err, maintenance.ErrCancelled)
+	require.ErrorIs(t, err, record.ErrCancelled)
 	require.Equal(t, claimed, result.Commit)
 	require.Equal(t, claimed, f.Log()[0].Commit)
 

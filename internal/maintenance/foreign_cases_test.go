@@ -72,11 +72,12 @@ func TestEqualityDeletesDuringARun(t *testing.T) {
 	f.expectRows(`[{"k":3}]`)
 
 	f = start()
-	require.Equal(t, contract.DeferConflict, f.optimize(func() {
+	// The equality delete stays for the file that it now applies to.
+	f.expectOptimized(func() {
 		old := f.pairs(`[{"k":1},{"k":4}]`)
 		old.sequence = new(int64(1))
 		f.add(old)
-	}).Reason)
+	})
 	f.expectRows(`[{"k":2},{"k":3},{"k":4}]`)
 }
 

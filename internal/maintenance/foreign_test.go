@@ -27,6 +27,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const foreignKey = "db:t"
@@ -56,7 +57,7 @@ func newForeign(t *testing.T, schema *iceberg.Schema, props iceberg.Properties) 
 // create makes the table, in the place of any that has its key. Its fields are numbered anew, level by level.
 func (f *foreign) create(schema *iceberg.Schema, props iceberg.Properties) {
 	f.uuid = uuid.New()
-	location := f.Store.Location(tables.Directory(f.uuid.String()))
+	location := f.Store.Location(native.Directory(f.uuid.String()))
 	metadata, err := table.NewMetadataWithUUID(schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder, location, props, f.uuid)
 	require.NoError(f.t, err)
 	f.pin(metadata)
@@ -64,8 +65,8 @@ func (f *foreign) create(schema *iceberg.Schema, props iceberg.Properties) {
 
 func (f *foreign) pin(metadata table.Metadata) {
 	_, err := f.Adopt().Commit(f.t.Context(), graph.About{Actor: "test"}, func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
-		stage := tables.NewStage(f.Graph.Graph)
-		stored, err := tables.Store(ctx, stage, foreignKey, metadata)
+		stage := tables.NewStage()
+		stored, err := native.Store(ctx, f.Graph.Graph, stage, foreignKey, metadata)
 		require.NoError(f.t, err)
 		update, err := stored.Update(ctx, stage.Keys())
 		return []graph.Update{update}, err
@@ -116,7 +117,7 @@ func (f *foreign) setOrder(fields ...table.SortField) {
 }
 
 func (f *foreign) put(suffix string, content []byte) (location string) {
-	key := tables.Directory(f.uuid.String()) + "/" + graph.NewID() + suffix
+	key := native.Directory(f.uuid.String()) + "/" + graph.NewID() + suffix
 	require.NoError(f.t, storage.Write(f.t.Context(), f.Store, key, content))
 	return f.Store.Location(key)
 }

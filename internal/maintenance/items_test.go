@@ -15,8 +15,11 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // The graph of items has an edge table, a node table with an index and one without.
@@ -63,13 +66,13 @@ func stageAll(t require.TestingT, run *maintenance.Optimize) maintenance.Cursor 
 	return cursor
 }
 
-func publishAll(t testing.TB, run *maintenance.Optimize, cursor maintenance.Cursor) maintenance.Result {
-	result, err := run.Publish(t.Context(), cursor, maintenance.Unrecorded{})
+func publishAll(t testing.TB, run *maintenance.Optimize, cursor maintenance.Cursor) record.Result {
+	result, err := run.Publish(t.Context(), cursor, record.Unrecorded{})
 	require.NoError(t, err)
 	return result
 }
 
-func runAll(t testing.TB, run *maintenance.Optimize) maintenance.Result {
+func runAll(t testing.TB, run *maintenance.Optimize) record.Result {
 	return publishAll(t, run, stageAll(t, run))
 }
 
@@ -102,13 +105,13 @@ func neighborsOf(t require.TestingT, g *testkit.Graph, node string, direction co
 }
 
 // newCleanup is confirmed and has no grace.
-func newCleanup(g *testkit.Graph, keep uint64) *maintenance.Cleanup {
-	return &maintenance.Cleanup{
-		Graph: g.Graph, Keep: &keep, Confirm: true, About: graph.About{Nonce: graph.NewID()}, Runs: g.Cluster.OpenRuns(g.Graph, ""),
+func newCleanup(g *testkit.Graph, keep uint64) *reclaim.Cleanup {
+	return &reclaim.Cleanup{
+		Graph: g.Graph, Keep: &keep, Confirm: true, About: warehouse.About{Nonce: graph.NewID()}, Runs: g.Cluster.OpenRuns(g.Graph, ""),
 	}
 }
 
-func cleanUp(t require.TestingT, cleanup *maintenance.Cleanup) contract.Outcome {
+func cleanUp(t require.TestingT, cleanup *reclaim.Cleanup) contract.Outcome {
 	result, err := cleanup.Run(context.Background())
 	require.NoError(t, err)
 	return result.Outcome

@@ -2,17 +2,27 @@ package maintenance
 
 import (
 	"context"
-
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/compact"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-var journalFormat = storage.Format[journalPage]{Name: "run journal", Version: 1}
+// Version 2 lets a merge have several files. A page without such a merge is written as
+// version 1, which a worker of the first release can still publish.
+var (
+	journalFormat      = storage.Format[journalPage]{Name: "run journal", Version: 2}
+	firstJournalFormat = storage.Format[journalPage]{Name: journalFormat.Name, Version: 1}
+)
+
+// errJournal is the cause of every fault of the journal, which is no fault of a table.
+var errJournal = errors.New("the run's journal")
 
 // journalPage holds the results of one call of Rewrite. Each attempt writes its
 // own page, so one that stalls and wakes overwrites nothing.
@@ -25,85 +35,93 @@ type journalPage struct {
 type tableResult struct {
 	Outcome  contract.TableOutcome    `json:"outcome"`
 	Artifact contract.ArtifactOutcome `json:"artifact,omitzero"`
-	Staged   *stagedTable             `json:"staged,omitzero"`
+	Staged   *compact.Staged          `json:"staged,omitzero"`
 }
 
-// stagedTable is a table's durable, unpublished rewrite.
-type stagedTable struct {
-	UUID string `json:"uuid"`
-	// Sequence is that of the snapshot that was read.
-	Sequence int64          `json:"sequence"`
-	Outputs  []stagedOutput `json:"outputs"`
-	// Folded are the delete files that were applied; Residue is what is left of them.
-	Folded   []string         `json:"folded"`
-	Residue  []tables.Packed  `json:"residue"`
-	Sidecars []tables.Sidecar `json:"sidecars"`
-	// Examined says that the first release's fragments which stay were found sound.
-	Examined bool `json:"examined,omitzero"`
-	// Files are the keys of all the above.
-	Files []string `json:"files"`
-}
-
-// stagedOutput is a new fragment: the rows of its sources in order, less the dropped ones.
-type stagedOutput struct {
-	// File is nil if no row was left.
-	File    *tables.Packed `json:"file,omitzero"`
-	Sources []stagedSource `json:"sources"`
-	// Sorted means that the rows are in the table's sort order instead.
-	Sorted bool `json:"sorted,omitzero"`
-}
-
-type stagedSource struct {
-	Path string `json:"path"`
-	// Dropped holds the positions of the rows left out, and Matched those of them that equality deletes took.
-	Dropped packedRows `json:"dropped,omitempty"`
-	Matched packedRows `json:"matched,omitempty"`
-}
-
-// packedRows is a serialized 64-bit Roaring bitmap, or empty for no rows.
-type packedRows []byte
-
-func packRows(rows *roaring64.Bitmap) (packedRows, error) {
-	if rows == nil {
-		return nil, nil
+func (p *journalPage) files() (keys []string) {
+	for _, result := range p.Results {
+		if result.Staged != nil {
+			keys = append(keys, result.Staged.Files...)
+		}
 	}
-	return rows.ToBytes()
+	return keys
 }
 
-func (p packedRows) unpack() (*roaring64.Bitmap, error) {
-	rows := roaring64.New()
-	if len(p) == 0 {
-		return rows, nil
+func (o *Optimize) prefix() string { return warehouse.RunPrefix(o.About.Nonce) }
+
+func (o *Optimize) pageKey(page string) string { return o.prefix() + page + ".json" }
+
+func journalFault(err error, verb string) error {
+	return fault.Internal(fmt.Errorf("%w: %w", errJournal, err), "the run's journal cannot be %s", verb)
+}
+
+// write creates an object of the journal. It is not durable until synced.
+func write[T any](ctx context.Context, o *Optimize, format storage.Format[T], key string, value *T) error {
+	data, err := format.Encode(value)
+	if err == nil {
+		err = storage.Write(ctx, o.Warehouse.Staging(), key, data)
 	}
-	return rows, rows.UnmarshalBinary(p)
+	if err != nil {
+		return journalFault(err, "written")
+	}
+	return nil
 }
 
-// runPrefix holds the journal of the run with a nonce.
-func runPrefix(nonce string) string { return "runs/" + nonce + "/" }
+func read[T any](ctx context.Context, o *Optimize, format storage.Format[T], key string) (value *T, err error) {
+	data, err := o.Warehouse.Staging().Read(ctx, key)
+	if err == nil {
+		value, err = format.Decode(data)
+	}
+	if err != nil {
+		return nil, journalFault(err, "read")
+	}
+	return value, nil
+}
 
-func (o *Optimize) journalKey(page string) string { return runPrefix(o.About.Nonce) + page + ".json" }
+// sync makes files durable, because the next step may run after this machine has lost power.
+func (o *Optimize) sync(ctx context.Context, keys []string) error {
+	store := o.Warehouse.Staging()
+	err := store.Sync(ctx, keys)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A cleanup took some. Publish finds out which, so save the others.
+		err = nil
+		for _, key := range keys {
+			if failure := store.Sync(ctx, []string{key}); !errors.Is(failure, fs.ErrNotExist) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	if err != nil {
+		return fault.Internal(fmt.Errorf("%w: %w", errJournal, err), "staged files cannot be made durable")
+	}
+	return nil
+}
 
-// appendJournal stores results, and returns the new page's name. The page is not yet durable.
+// appendJournal makes results and their files durable, and returns the new page's name.
 func (o *Optimize) appendJournal(ctx context.Context, previous string, results []tableResult) (string, error) {
-	page := graph.NewID()
-	if err := graph.WriteObject(ctx, o.Graph, journalFormat, o.journalKey(page), &journalPage{previous, results}); err != nil {
-		return "", fault.Internal(err, "the run's journal cannot be written")
+	name, page, format := storage.NewID(), &journalPage{previous, results}, firstJournalFormat
+	if slices.ContainsFunc(results, func(r tableResult) bool { return r.Staged != nil && r.Staged.Rolled() }) {
+		format = journalFormat
 	}
-	return page, nil
+	if err := write(ctx, o, format, o.pageKey(name), page); err != nil {
+		return "", err
+	}
+	return name, o.sync(ctx, append(page.files(), o.pageKey(name)))
 }
 
 // readJournal returns a run's results by table key.
-func (o *Optimize) readJournal(ctx context.Context, page string) (map[string]tableResult, error) {
+func (o *Optimize) readJournal(ctx context.Context, name string) (map[string]tableResult, error) {
 	results := map[string]tableResult{}
-	for page != "" {
-		read, err := graph.ReadObject(ctx, o.Graph, journalFormat, o.journalKey(page))
+	for name != "" {
+		page, err := read(ctx, o, journalFormat, o.pageKey(name))
 		if err != nil {
-			return nil, fault.Internal(err, "the run's journal cannot be read")
+			return nil, err
 		}
-		for _, result := range read.Results {
+		for _, result := range page.Results {
 			results[result.Outcome.TypeKey] = result
 		}
-		page = read.Previous
+		o.readPages[o.pageKey(name)], o.known = true, append(o.known, page.files()...)
+		name = page.Previous
 	}
 	return results, nil
 }

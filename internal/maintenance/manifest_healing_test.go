@@ -149,7 +149,7 @@ func TestOptimizeHealsManifestsThatEnginesMisread(t *testing.T) {
 		}
 		f.addTogether(entries...)
 		require.Len(t, f.metadataFaults(), 1)
-		healed, err := f.HeadTable(foreignKey).Apply(t.Context(), tables.NewStage(f.Graph.Graph),
+		healed, err := f.HeadTable(foreignKey).Apply(t.Context(), tables.NewStage(),
 			tables.Change{Operation: table.OpReplace})
 		require.NoError(t, err)
 		faults, err := healed.MetadataFaults(t.Context())

@@ -14,6 +14,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // summaries are the ways in which writers describe their nth append of one file.
@@ -39,7 +40,7 @@ func (f *foreign) admit(updates ...table.Update) (table.Metadata, error) {
 	base := f.HeadTable(foreignKey)
 	metadata, err := table.UpdateTableMetadata(base.Metadata, updates, "")
 	require.NoError(f.t, err)
-	admitted, err := tables.Admit(f.t.Context(), f.Graph.Graph, foreignKey, base, metadata)
+	admitted, err := native.Admit(f.t.Context(), f.Graph.Graph, foreignKey, base, metadata)
 	if err == nil {
 		_, _, err = admitted.Stage(f.t.Context())
 	}
@@ -70,7 +71,7 @@ func keepManifests(t *testing.T, snapshot *table.Snapshot, count int) {
 	require.NoError(t, os.WriteFile(snapshot.ManifestList, cut.Bytes(), 0o600))
 }
 
-func reachAll(t *testing.T, opened *tables.Table) error {
+func reachAll(t *testing.T, opened *native.Table) error {
 	return opened.Reach(t.Context(), func(string, int64) {}, func(string) bool { return true })
 }
 
@@ -111,7 +112,7 @@ func TestATableWithWrongTotalsOutlivesItsHistoryAndIsCorrected(t *testing.T) {
 	_, err := f.admit(table.NewRemoveSnapshotsUpdate([]int64{first, second}, false))
 	require.NoError(t, err)
 	for _, expired := range [][]int64{{first}, {first, second}} {
-		shorter, err := f.HeadTable(foreignKey).Expire(t.Context(), tables.NewStage(f.Graph.Graph), expired)
+		shorter, err := f.HeadTable(foreignKey).Expire(t.Context(), tables.NewStage(), expired)
 		require.NoError(t, err)
 		require.NoError(t, reachAll(t, shorter))
 		_, err = shorter.Contents(t.Context())

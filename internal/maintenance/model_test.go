@@ -14,6 +14,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
@@ -134,7 +135,7 @@ func (m *model) publish(t *rapid.T) {
 		m.stage(t)
 	}
 	i := rapid.IntRange(0, len(m.staged)-1).Draw(t, "run")
-	result, err := m.staged[i].Publish(context.Background(), m.staged[i].cursor, maintenance.Unrecorded{})
+	result, err := m.staged[i].Publish(context.Background(), m.staged[i].cursor, record.Unrecorded{})
 	require.NoError(t, err)
 	m.staged = slices.Delete(m.staged, i, i+1)
 	optimized := false
@@ -156,7 +157,7 @@ func (m *model) cancel(t *rapid.T) {
 	g.Faults.Intercept(func(_ context.Context, call storagetest.Call, do func() error) error {
 		if call.Verb == storagetest.Write {
 			if writes--; writes < 0 {
-				cancel(maintenance.ErrCancelled)
+				cancel(record.ErrCancelled)
 			}
 		}
 		return do()
@@ -166,8 +167,8 @@ func (m *model) cancel(t *rapid.T) {
 		require.NoError(t, err)
 	}
 	if cursor.Stop == contract.DeferCancelled {
-		_, err = run.Publish(ctx, cursor, maintenance.Unrecorded{})
-		require.ErrorIs(t, err, maintenance.ErrCancelled)
+		_, err = run.Publish(ctx, cursor, record.Unrecorded{})
+		require.ErrorIs(t, err, record.ErrCancelled)
 	}
 }
 

@@ -1,105 +1,98 @@
 package maintenance
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/compact"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-// rebaseWorkers is how many tables are rebased at once.
-const rebaseWorkers = 16
-
-// Publish puts every staged table that still fits the head into one commit.
-// With none, it publishes nothing. With ErrCancelled, the result holds the
-// outcome that the run would have had.
-func (o *Optimize) Publish(ctx context.Context, cursor Cursor, ledger Ledger) (Result, error) {
+// Publish puts all the staged work that still fits into one commit. With none, it publishes
+// nothing. With record.ErrCancelled, the result holds the outcome that the run would have had.
+func (o *Optimize) Publish(ctx context.Context, cursor Cursor, ledger record.Ledger) (_ record.Result, err error) {
 	lasting := context.WithoutCancel(ctx)
 	if err := o.loadOrder(lasting, cursor); err != nil {
-		return Result{}, err
+		return record.Result{}, err
 	}
-	results, err := o.readJournal(lasting, cursor.Journal)
-	if err != nil {
-		return Result{}, err
+	p := &publisher{run: o, cursor: cursor}
+	o.known, o.readPages = nil, map[string]bool{}
+	if p.results, err = o.readJournal(lasting, cursor.Journal); err != nil {
+		return record.Result{}, err
 	}
-	d := &drafter{run: o, cursor: cursor, txn: o.Graph.BeginAt(cursor.Epoch), results: results, rebased: map[string]rebased{}}
-	for _, result := range results {
-		if result.Staged != nil {
-			d.txn.Synced(result.Staged.Files)
-		}
-	}
-	p := publication{graph: o.Graph, txn: d.txn, about: o.About, ledger: ledger, hold: o.Bounds.GateHold, draft: d.draft}
-	p.result.Input, p.result.Timings.ComputeMS = cursor.Commit, &cursor.ComputeMS
-
-	result, err := p.result, ErrCancelled
+	result := record.Result{Input: cursor.Commit, Timings: contract.Timings{ComputeMS: &cursor.ComputeMS}}
+	err = record.ErrCancelled
 	if cursor.Stop != contract.DeferCancelled {
-		result, err = p.run(ctx)
+		var published warehouse.Published
+		published, err = o.Warehouse.Publish(ctx, warehouse.Publication{
+			Pin: cursor.Pin, About: o.About, Changes: p.changes(), Hold: o.Bounds.GateHold,
+			Ledger: ledger, Result: result, Outcome: p.outcome,
+		})
+		result, o.needed, o.known = published.Result, published.Needed, append(o.known, published.Written...)
 	}
-	if errors.Is(err, ErrCancelled) {
-		result.Outcome = o.outcome(cursor, results)
+	if errors.Is(err, record.ErrCancelled) {
+		result.Outcome = p.outcome(ctx, nil)
 	}
 	return result, err
 }
 
-// drafter keeps a run's staged tables rebased on the head.
-type drafter struct {
-	run     *Optimize
-	cursor  Cursor
-	txn     *graph.Txn
+// publisher keeps the tables' outcomes true to the latest rebase of each.
+type publisher struct {
+	run    *Optimize
+	cursor Cursor
+
+	mu      sync.Mutex
 	results map[string]tableResult
-	rebased map[string]rebased
 }
 
-// rebased is a staged table's update, which holds while base is the head's
-// state of the table and no cleanup has passed.
-type rebased struct {
-	base   string
-	epoch  uint64
-	update graph.Update
-	err    error
-}
-
-func (d *drafter) draft(ctx context.Context, ref graph.Ref, head *graph.Commit) ([]graph.Update, contract.Outcome, error) {
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(d.results)), func(key string) bool { return d.results[key].Staged == nil })
-	fresh, err := pipeline.Map(ctx, keys, rebaseWorkers, func(ctx context.Context, key string) (rebased, error) {
-		return d.rebase(ctx, ref, head, key)
-	})
-	if err != nil {
-		return nil, contract.Outcome{}, err
+func (p *publisher) changes() (changes []warehouse.Change) {
+	for _, key := range slices.Sorted(maps.Keys(p.results)) {
+		result := p.results[key]
+		if result.Staged == nil {
+			continue
+		}
+		rebase := func(ctx context.Context, current *tables.Table, stage *tables.Stage) (*tables.Table, []string, error) {
+			return p.rebase(ctx, current, stage, result)
+		}
+		changes = append(changes, warehouse.Change{Key: key, UUID: result.Staged.UUID, Files: result.Staged.Files, Rebase: rebase})
 	}
-	var updates []graph.Update
-	for i, key := range keys {
-		if d.rebased[key] = fresh[i]; fresh[i].err == nil {
-			updates = append(updates, fresh[i].update)
-		} else {
-			d.results[key] = tableResult{Outcome: d.run.setback(ctx, d.cursor.Epoch, d.results[key].Outcome, fresh[i].err)}
+	return changes
+}
+
+// rebase is given the table's result as the journal has it.
+func (p *publisher) rebase(ctx context.Context, current *tables.Table, stage *tables.Stage, result tableResult) (*tables.Table, []string, error) {
+	if err := checkBranches(current, p.run.named()); err != nil {
+		return nil, nil, err
+	}
+	rebased, err := compact.Rebase(ctx, current, stage, result.Staged)
+	if err != nil {
+		return nil, nil, err
+	}
+	outcome := &result.Outcome
+	outcome.FragmentsRemoved, outcome.FragmentsAdded = rebased.Removed, rebased.Added
+	outcome.BytesWritten, outcome.DeleteFilesRemoved = rebased.AddedBytes, rebased.RemovedDeletes
+	if lost := rebased.Conflicts; len(lost) > 0 {
+		outcome.TasksDeferred += uint64(len(lost))
+		outcome.Detail = fmt.Sprintf("%d tasks were left for a later run: %s", len(lost), lost[0])
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.results[outcome.TypeKey] = result
+	return rebased.Table, rebased.Files, nil
+}
+
+func (p *publisher) outcome(ctx context.Context, refused map[string]error) contract.Outcome {
+	for key, err := range refused {
+		if result := p.results[key]; result.Staged != nil {
+			p.results[key] = tableResult{Outcome: p.run.unpublishable(ctx, p.cursor.Pin, result.Outcome, err)}
 		}
 	}
-	return updates, d.run.outcome(d.cursor, d.results), nil
-}
-
-// rebase returns a fault of the one table inside its result, and others as an error.
-func (d *drafter) rebase(ctx context.Context, ref graph.Ref, head *graph.Commit, key string) (rebased, error) {
-	entry, _, err := d.run.Graph.Lookup(ctx, head, key)
-	if err != nil {
-		return rebased{}, err
-	}
-	if known, ok := d.rebased[key]; ok && known.base == entry.Metadata && known.epoch == ref.Epoch {
-		return known, nil
-	}
-	staged := d.results[key].Staged
-	if lost, err := d.txn.Lost(ctx, ref, staged.Files); err != nil || len(lost) > 0 {
-		return rebased{err: reclaimed}, err
-	}
-	update, err := staged.rebase(ctx, d.run.Graph, entry, d.run.Tables != nil)
-	if ctx.Err() != nil || errors.Is(err, tables.ErrUnwritable) {
-		return rebased{}, cmp.Or(context.Cause(ctx), err)
-	}
-	return rebased{entry.Metadata, ref.Epoch, update, err}, nil
+	return p.run.outcome(p.cursor, p.results)
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 func TestAManifestListThatIsAlsoNamedAsStatisticsIsStillRead(t *testing.T) {
@@ -38,11 +38,11 @@ func TestACleanupKeepsItsOwnCommitUntilItsEndIsRecorded(t *testing.T) {
 		return err
 	}))
 	ctx, stop := context.WithCancel(t.Context())
-	var claim graph.Candidate
-	cleanup.Ledger = claimHook{claim: func(candidate graph.Candidate) error {
+	var claim record.Claim
+	cleanup.Ledger = claimHook{claim: func(candidate record.Claim) error {
 		claim = candidate
 		defer stop()
-		return update(func(r *record.Record) error { return r.Claim(run, candidate, maintenance.Result{}) })
+		return update(func(r *record.Record) error { return r.Claim(run, candidate, record.Result{}) })
 	}}
 	_, err := cleanup.Run(ctx)
 	require.ErrorIs(t, err, context.Canceled)
@@ -51,7 +51,7 @@ func TestACleanupKeepsItsOwnCommitUntilItsEndIsRecorded(t *testing.T) {
 	f.add(f.pairs(`[{"k":5}]`))
 	cleanup.Published = claim.Commit
 	cleanUp(t, cleanup)
-	landed, err := maintenance.Decide(t.Context(), f.Graph.Graph, cleanup.About.Nonce, claim)
+	landed, err := native.Warehouse(f.Graph.Graph).Decide(t.Context(), cleanup.About.Nonce, claim)
 	require.NoError(t, err)
 	require.True(t, landed)
 	require.Len(t, f.Log(), 2)

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"iter"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/compact"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // One call of Rewrite starts tables for a time slice: long enough that a step's
@@ -22,162 +21,127 @@ const (
 	maxSlices = 1000
 )
 
-// plans yields the plan of each table from the cursor on, working ahead.
-func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*tablePlan, error] {
-	g, named := o.Graph, o.Tables != nil
-	if named {
-		g = g.Afresh()
-	}
-	return pipeline.Ahead(ctx, o.order[cursor.Next:], int(o.Bounds.PlanningConcurrency)+1,
-		func(ctx context.Context, entry graph.Entry) (*tablePlan, error) {
-			return o.Bounds.plan(ctx, g, entry, named)
-		})
-}
-
 // Rewrite stages tables, one at a time and under no lock, for one time slice.
-// If ctx ends with ErrCancelled, it returns a cursor that is stopped.
+// If ctx ends with record.ErrCancelled, it returns a cursor that is stopped.
 func (o *Optimize) Rewrite(ctx context.Context, cursor Cursor) (Cursor, error) {
-	started, lasting := time.Now(), context.WithoutCancel(ctx)
+	s, lasting := &slice{run: o, cursor: cursor, started: time.Now()}, context.WithoutCancel(ctx)
 	if err := o.loadOrder(lasting, cursor); err != nil {
 		return cursor, err
 	}
-	var results []tableResult
-	for plan, err := range o.plans(ctx, cursor) {
-		result, err := o.visit(ctx, &cursor, plan, err)
-		if errors.Is(context.Cause(ctx), ErrCancelled) {
-			cursor.Stop = contract.DeferCancelled
-		} else if err = cmp.Or(context.Cause(ctx), err); err != nil {
-			return cursor, err
-		}
-		if cursor.Stop != "" {
-			break
-		}
-		if result != nil {
-			results = append(results, *result)
-		}
-		if o.advance(&cursor); cursor.Done() || time.Since(started) > max(minSlice, o.Bounds.GateHold/maxSlices) {
-			break
-		}
+	err := s.rewrite(ctx)
+	if errors.Is(context.Cause(ctx), record.ErrCancelled) {
+		s.cursor.Stop, err = contract.DeferCancelled, nil
 	}
-	var err error
-	if len(results) > 0 {
-		cursor.Journal, err = o.keep(lasting, cursor.Journal, results)
-	}
-	cursor.ComputeMS += milliseconds(time.Since(started))
-	return cursor, err
-}
-
-// visit stages the table at the cursor. A fault of that table alone is its
-// outcome; only a fault that others would meet too is an error.
-func (o *Optimize) visit(ctx context.Context, cursor *Cursor, plan *tablePlan, err error) (*tableResult, error) {
-	if plan == nil && err == nil {
-		return nil, nil
-	}
-	started := time.Now()
-	result := &tableResult{Outcome: contract.TableOutcome{TypeKey: o.order[cursor.Next].Key}}
-	if err == nil {
-		err = plan.examine(ctx, o.Bounds, o.Log)
-	}
-	if err == nil && o.admit(cursor, plan, &result.Outcome) {
-		err = o.stage(ctx, cursor, plan, result)
-	}
-	if ctx.Err() != nil || errors.Is(err, tables.ErrUnwritable) {
-		return nil, err
+	if err == nil && len(s.results) > 0 {
+		s.cursor.Journal, err = o.appendJournal(lasting, cursor.Journal, s.results)
 	}
 	if err != nil {
-		*result = tableResult{Outcome: o.setback(ctx, cursor.Epoch, result.Outcome, err)}
+		// No cursor will ever lead to them.
+		o.delete(ctx, s.written)
+		return cursor, err
 	}
-	result.Outcome.DurationMS = milliseconds(time.Since(started))
-	return result, nil
+	s.cursor.ComputeMS += record.Milliseconds(time.Since(s.started))
+	return s.cursor, nil
 }
 
-// admit applies the bounds to a table. If it may be rewritten, the outcome says
-// what that will do; otherwise the outcome or the cursor says why not.
-func (o *Optimize) admit(cursor *Cursor, plan *tablePlan, outcome *contract.TableOutcome) bool {
-	outcome.SourceBytes = uint64(plan.bytes)
-	if detail := o.Bounds.exceeded(plan.measures); detail != "" {
-		*outcome = deferred(*outcome, contract.DeferResourceLimit, detail)
-		return false
-	}
-	if o.Bounds.overBudget(cursor.SourceBytes, plan.bytes) {
-		// As for each table after it, the outcome is the cursor's reason alone.
-		cursor.Stop, outcome.SourceBytes = contract.DeferByteBudget, 0
-		return false
-	}
-	cursor.SourceBytes += plan.bytes
-	outcome.Outcome, outcome.FragmentsRemoved, outcome.FragmentsAdded = contract.TableOptimized, uint64(plan.fragments), plan.outputs()
-	return true
+// slice is one call of Rewrite.
+type slice struct {
+	run     *Optimize
+	cursor  Cursor
+	started time.Time
+	results []tableResult
+	// written holds the files of those results that only this call knows of.
+	written []string
 }
 
-// setback is the outcome of a table that met err. A file that a cleanup took
-// since the run began is a conflict, and no fault of the table.
-func (o *Optimize) setback(ctx context.Context, epoch uint64, outcome contract.TableOutcome, err error) contract.TableOutcome {
-	if reason, ok := errors.AsType[conflict](err); ok {
-		return deferred(outcome, contract.DeferConflict, string(reason))
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		if ref, err := o.Graph.Ref(ctx); err == nil && ref.Epoch != epoch {
-			return deferred(outcome, contract.DeferConflict, string(reclaimed))
+func (s *slice) rewrite(ctx context.Context) error {
+	if s.cursor.Spread != nil {
+		work, err := s.run.gather(ctx, s.cursor)
+		if err := s.conclude(ctx, work, err); err != nil || s.over() {
+			return err
 		}
 	}
-	return undone(outcome, contract.TableFailed, "", explain(ctx, o.Log, outcome.TypeKey, err))
+	for plan, err := range s.run.plans(ctx, s.cursor) {
+		if err := s.visit(ctx, plan, err); err != nil || s.over() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *slice) over() bool {
+	return s.cursor.Done() || s.cursor.Spread != nil || time.Since(s.started) > max(minSlice, s.run.Bounds.GateHold/maxSlices)
+}
+
+// visit deals with the table at the cursor, given the result of planning it.
+func (s *slice) visit(ctx context.Context, plan *compact.Plan, err error) error {
+	o := s.run
+	if plan == nil && err == nil && ctx.Err() == nil {
+		o.advance(&s.cursor)
+		return nil
+	}
+	work := &tableWork{Started: time.Now(), Outcome: contract.TableOutcome{TypeKey: o.order[s.cursor.Next].TypeKey}}
+	if plan != nil {
+		err = plan.Examine(ctx, o.Log)
+	}
+	if plan == nil || err != nil {
+		return s.conclude(ctx, work, err)
+	}
+	if !o.Bounds.allow(&s.cursor, plan, &work.Outcome) {
+		if s.cursor.Stop != "" {
+			return nil
+		}
+		return s.conclude(ctx, work, nil)
+	}
+	work.Staged = plan.Start()
+	if batches := divide(plan.Tasks); o.Spreads && len(batches) > 1 {
+		s.cursor.Spread, err = o.storePlan(ctx, plan.Table, work, batches)
+		return err
+	}
+	err = o.executeHere(ctx, s.cursor, plan, work)
+	if err != nil || ctx.Err() != nil {
+		o.delete(ctx, work.Staged.Files)
+	} else {
+		s.written = append(s.written, work.Staged.Files...)
+	}
+	return s.conclude(ctx, work, err)
+}
+
+// conclude notes a table's result, and moves on. A fault of that table alone is its
+// outcome; only a fault that others would meet too is an error.
+func (s *slice) conclude(ctx context.Context, work *tableWork, err error) error {
+	if ofTheRun(ctx, err) {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	var result tableResult
+	if err == nil {
+		result = work.result(&s.cursor, s.run.Bounds.ArtifactBytes)
+	} else {
+		result.Outcome = s.run.unpublishable(ctx, s.cursor.Pin, work.Outcome, err)
+	}
+	result.Outcome.DurationMS = record.Milliseconds(time.Since(work.Started))
+	s.results = append(s.results, result)
+	s.run.advance(&s.cursor)
+	return nil
+}
+
+// ofTheRun reports whether work must stop for a reason that is not its table's.
+func ofTheRun(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, tables.ErrUnwritable) || errors.Is(err, errJournal)
+}
+
+// unpublishable is the outcome of a table that met err. A file that a cleanup took
+// since the run began is a conflict, and no fault of the table.
+func (o *Optimize) unpublishable(ctx context.Context, pin warehouse.Pin, outcome contract.TableOutcome, err error) contract.TableOutcome {
+	if conflict, is := errors.AsType[tables.Conflict](err); is {
+		return deferred(outcome, contract.DeferConflict, string(conflict))
+	}
+	if errors.Is(err, fs.ErrNotExist) && o.Warehouse.Reclaimed(ctx, pin) {
+		return deferred(outcome, contract.DeferConflict, string(warehouse.Reclaimed))
+	}
+	return record.Undone(outcome, contract.TableFailed, "", explain(ctx, o.Log, outcome.TypeKey, err))
 }
 
 func deferred(outcome contract.TableOutcome, reason contract.DeferReason, detail string) contract.TableOutcome {
-	return undone(outcome, contract.TableDeferred, reason, detail)
-}
-
-// keep makes results and their files durable, because the next step may run
-// after this machine has lost power.
-func (o *Optimize) keep(ctx context.Context, previous string, results []tableResult) (string, error) {
-	page, err := o.appendJournal(ctx, previous, results)
-	if err != nil {
-		return "", err
-	}
-	keys := []string{o.journalKey(page)}
-	for _, result := range results {
-		if result.Staged != nil {
-			keys = append(keys, result.Staged.Files...)
-		}
-	}
-	err = o.Graph.Store.Sync(ctx, keys)
-	if errors.Is(err, fs.ErrNotExist) {
-		// A cleanup took some. Publish finds out which, so save the others.
-		err = nil
-		for _, key := range keys {
-			if failure := o.Graph.Store.Sync(ctx, []string{key}); !errors.Is(failure, fs.ErrNotExist) {
-				err = errors.Join(err, failure)
-			}
-		}
-	}
-	if err != nil {
-		return "", fault.Internal(err, "staged files cannot be made durable")
-	}
-	return page, nil
-}
-
-// DryRun reports what a run would do now, apart from running out of time. It writes nothing.
-func (o *Optimize) DryRun(ctx context.Context) (contract.DryRun, error) {
-	cursor, err := o.Plan(ctx, "")
-	if err != nil {
-		return contract.DryRun{}, err
-	}
-	report := contract.DryRun{Graph: o.Graph.Name, Commit: cursor.Commit, Tables: []contract.TableOutcome{}}
-	cursor.Next, cursor.Stop = 0, ""
-	for plan, err := range o.plans(ctx, cursor) {
-		outcome := contract.TableOutcome{TypeKey: o.order[len(report.Tables)].Key, Outcome: contract.TableUnchanged}
-		switch {
-		case ctx.Err() != nil:
-			return report, context.Cause(ctx)
-		case err != nil:
-			outcome = o.setback(ctx, cursor.Epoch, outcome, err)
-		case plan != nil && cursor.Stop == "" && o.admit(&cursor, plan, &outcome):
-			outcome.Detail = plan.reasons()
-		}
-		if cursor.Stop != "" {
-			outcome = deferred(outcome, cursor.Stop, "")
-		}
-		report.Tables = append(report.Tables, outcome)
-	}
-	return report, nil
+	return record.Undone(outcome, contract.TableDeferred, reason, detail)
 }

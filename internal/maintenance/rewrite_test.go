@@ -12,11 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
-	"github.com/graphkeep/graphkeep/internal/rows"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const (
@@ -57,11 +58,11 @@ func personFragment(t *testing.T, g *testkit.Graph, groups ...[]string) {
 	require.NoError(t, err)
 	entry, _, err := g.Lookup(t.Context(), head, personKey)
 	require.NoError(t, err)
-	person, err := tables.Open(t.Context(), g.Graph, entry)
+	person, err := native.Open(t.Context(), g.Graph, entry)
 	require.NoError(t, err)
 	schema, err := person.ArrowSchema()
 	require.NoError(t, err)
-	stage, batch, parser := tables.NewStage(g.Graph), rows.NewBatch(person.Type, schema), &rows.Parser{}
+	stage, batch, parser := tables.NewStage(), rows.NewBatch(person.Type, schema), &rows.Parser{}
 	writer, err := person.NewWriter(t.Context(), stage, nil)
 	require.NoError(t, err)
 	for _, lines := range groups {
@@ -96,7 +97,7 @@ func TestRowsAppendedDuringARewriteSurvive(t *testing.T) {
 	require.NoError(t, err)
 
 	g.Reopen().Load(10, personLines(50, 70)...)
-	result, err := run.Publish(t.Context(), cursor, maintenance.Unrecorded{})
+	result, err := run.Publish(t.Context(), cursor, record.Unrecorded{})
 	require.NoError(t, err)
 	require.Equal(t, contract.TableOptimized, result.Outcome.Tables[0].Outcome)
 	require.EqualValues(t, 3, g.Status()[personKey].Fragments)
@@ -178,14 +179,14 @@ func TestRunsConverge(t *testing.T) {
 
 func TestATableThatCannotBeOpenedFailsAlone(t *testing.T) {
 	t.Parallel()
-	for name, damage := range map[string]func(t *testing.T, broken *tables.Table){
-		"metadata is garbage": func(t *testing.T, broken *tables.Table) {
-			require.NoError(t, os.WriteFile(broken.MetadataLocation(), []byte("{"), 0o600))
+	for name, damage := range map[string]func(t *testing.T, broken *native.Table){
+		"metadata is garbage": func(t *testing.T, broken *native.Table) {
+			require.NoError(t, os.WriteFile(broken.MetadataLocation, []byte("{"), 0o600))
 		},
-		"the manifest list is missing": func(t *testing.T, broken *tables.Table) {
+		"the manifest list is missing": func(t *testing.T, broken *native.Table) {
 			require.NoError(t, os.Remove(broken.Metadata.CurrentSnapshot().ManifestList))
 		},
-		"a fragment is cut short": func(t *testing.T, broken *tables.Table) {
+		"a fragment is cut short": func(t *testing.T, broken *native.Table) {
 			contents, err := broken.Contents(t.Context())
 			require.NoError(t, err)
 			require.NoError(t, os.Truncate(contents.Fragments[1].Path, contents.Fragments[1].Bytes/2))
@@ -202,7 +203,7 @@ func TestATableThatCannotBeOpenedFailsAlone(t *testing.T) {
 			require.NoError(t, err)
 			entry, _, err := g.Lookup(t.Context(), head, "node:C")
 			require.NoError(t, err)
-			broken, err := tables.Open(t.Context(), g.Graph, entry)
+			broken, err := native.Open(t.Context(), g.Graph, entry)
 			require.NoError(t, err)
 			damage(t, broken)
 

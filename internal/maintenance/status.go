@@ -5,47 +5,49 @@ import (
 	"slices"
 
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-// Status describes the head's tables, and says which of them a run within
+// Status describes a warehouse's tables, and says which of them a run within
 // bounds would work on. With locations it adds where their metadata is.
-func Status(ctx context.Context, g *graph.Graph, bounds Bounds, locations bool) (status contract.Status, err error) {
-	err = g.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
-		entries, err := g.Entries(ctx, head)
+func Status(ctx context.Context, w warehouse.Warehouse, bounds Bounds, locations bool) (status contract.Status, err error) {
+	err = warehouse.View(ctx, w, func(pin warehouse.Pin) error {
+		listed, err := w.List(ctx, pin, nil)
 		if err != nil {
 			return err
 		}
-		status = contract.Status{Graph: g.Name, Commit: head.ID}
-		status.Tables, err = pipeline.Map(ctx, entries, int(bounds.PlanningConcurrency), func(ctx context.Context, entry graph.Entry) (contract.TableStatus, error) {
-			table := contract.TableStatus{
-				TypeKey: entry.Key, Rows: uint64(entry.Rows), Fragments: uint64(entry.Fragments), DeletedRows: uint64(entry.DeletedRows),
-				Bytes: uint64(entry.Bytes), UnindexedRows: uint64(entry.UnindexedRows), NeedsOptimize: bounds.dirty(entry),
+		describe := func(ctx context.Context, listed warehouse.Listing) (contract.TableStatus, error) {
+			if !locations {
+				listed.MetadataLocation = ""
 			}
-			if locations {
-				table.MetadataLocation = g.Store.Location(entry.Metadata)
-			}
-			if entry.Declared == "" && entry.DeleteFiles > 0 && countRows(ctx, g, entry, &table) != nil {
-				table.NeedsOptimize = true
-			}
-			if !table.NeedsOptimize {
-				// A table that cannot be planned needs a run too, which will say why.
-				plan, err := bounds.plan(ctx, g, entry, false)
-				table.NeedsOptimize = plan != nil || err != nil
-			}
-			return table, context.Cause(ctx)
-		})
+			return bounds.describe(ctx, w, pin, listed), context.Cause(ctx)
+		}
+		status = contract.Status{Graph: w.Name(), Commit: pin.Commit}
+		status.Tables, err = pipeline.Map(ctx, listed, int(bounds.PlanningConcurrency), describe)
 		return err
 	})
 	return status, err
 }
 
-// countRows corrects a commit's counts for another engine's deletes, which may name a row
+// describe takes a table that cannot be read to need a run, which will say why.
+func (b Bounds) describe(ctx context.Context, w warehouse.Warehouse, pin warehouse.Pin, listed warehouse.Listing) contract.TableStatus {
+	status := listed.TableStatus
+	status.NeedsOptimize = b.dirty(listed)
+	if listed.HasForeignDeletes && countRows(ctx, w, pin, &status) != nil {
+		status.NeedsOptimize = true
+	}
+	if !status.NeedsOptimize {
+		plan, err := b.plan(ctx, w, pin, listed, false)
+		status.NeedsOptimize = plan != nil || err != nil
+	}
+	return status
+}
+
+// countRows corrects a listing's counts for another engine's deletes, which may name a row
 // twice, name a file that is gone, or go by value.
-func countRows(ctx context.Context, g *graph.Graph, entry graph.Entry, status *contract.TableStatus) error {
-	t, err := tables.Open(ctx, g, entry)
+func countRows(ctx context.Context, w warehouse.Warehouse, pin warehouse.Pin, status *contract.TableStatus) error {
+	t, err := w.Load(ctx, pin, status.TypeKey)
 	if err != nil {
 		return err
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 const (
@@ -26,21 +26,19 @@ const (
 )
 
 // Verify checks the current snapshots of the head's tables. It writes nothing.
-func Verify(ctx context.Context, g *graph.Graph, request contract.VerifyRequest, log *slog.Logger) (report contract.Verification, err error) {
+func Verify(ctx context.Context, w warehouse.Warehouse, request contract.VerifyRequest, log *slog.Logger) (report contract.Verification, err error) {
 	// A cached copy would hide damage.
-	g = g.Afresh()
-	err = g.View(ctx, func(ref graph.Ref, head *graph.Commit) error {
-		entries, err := g.Entries(ctx, head)
-		if request.Tables != nil {
-			entries, err = Select(ctx, g, head, request.Tables)
-		}
+	w = w.Uncached()
+	err = warehouse.View(ctx, w, func(pin warehouse.Pin) error {
+		listed, err := w.List(ctx, pin, request.Tables)
 		if err != nil {
 			return err
 		}
-		report = contract.Verification{Graph: g.Name, Commit: head.ID, Deep: request.Deep, Sound: true}
-		report.Tables = make([]contract.TableVerification, len(entries))
-		for i, entry := range entries {
-			if report.Tables[i], err = verifyLatest(ctx, verifier{graph: g, deep: request.Deep, log: log}, ref, entry); err != nil {
+		report = contract.Verification{Graph: w.Name(), Commit: pin.Commit, Deep: request.Deep, Sound: true}
+		report.Tables = make([]contract.TableVerification, len(listed))
+		for i := range listed {
+			v := verifier{warehouse: w, deep: request.Deep, log: log}
+			if report.Tables[i], err = v.latest(ctx, pin, listed[i]); err != nil {
 				return err
 			}
 			report.Sound = report.Sound && len(report.Tables[i].Faults) == 0
@@ -50,40 +48,40 @@ func Verify(ctx context.Context, g *graph.Graph, request contract.VerifyRequest,
 	return report, err
 }
 
-// verifyLatest reports faults only of a state that no cleanup can have taken files from. If one
+// latest reports faults only of a state that no cleanup can have taken files from. If one
 // may have, it checks the table's newer state.
-func verifyLatest(ctx context.Context, v verifier, ref graph.Ref, entry graph.Entry) (contract.TableVerification, error) {
+func (v *verifier) latest(ctx context.Context, pin warehouse.Pin, listed warehouse.Listing) (_ contract.TableVerification, err error) {
+	sound := contract.TableVerification{TypeKey: listed.TypeKey, Faults: []contract.TableFault{}}
 	for {
-		v.result = contract.TableVerification{TypeKey: entry.Key, Faults: []contract.TableFault{}}
-		v.table(ctx, entry)
-		if err := context.Cause(ctx); err != nil || len(v.result.Faults) == 0 {
+		v.result = sound
+		v.table(ctx, pin)
+		if ctx.Err() != nil || len(v.result.Faults) == 0 || !v.warehouse.Reclaimed(ctx, pin) {
+			return v.result, context.Cause(ctx)
+		}
+		if pin, err = v.warehouse.Pin(ctx); err != nil {
 			return v.result, err
 		}
-		now, head, err := v.graph.Head(ctx)
-		if err != nil || now.Epoch == ref.Epoch {
+		newer, err := v.warehouse.List(ctx, pin, []string{listed.TypeKey})
+		if fault.Is(err, contract.CodeBadRequest) {
+			return sound, nil // it was dropped
+		}
+		if err != nil || newer[0].MetadataLocation == listed.MetadataLocation {
 			return v.result, err
 		}
-		newer, found, err := v.graph.Lookup(ctx, head, entry.Key)
-		if err != nil || newer.Metadata == entry.Metadata {
-			return v.result, err
-		}
-		if !found {
-			return contract.TableVerification{TypeKey: entry.Key, Faults: []contract.TableFault{}}, nil
-		}
-		ref, entry = now, newer
+		listed = newer[0]
 	}
 }
 
 // verifier checks one table.
 type verifier struct {
-	graph  *graph.Graph
-	deep   bool
-	log    *slog.Logger
-	result contract.TableVerification
+	warehouse warehouse.Warehouse
+	deep      bool
+	log       *slog.Logger
+	result    contract.TableVerification
 }
 
-func (v *verifier) table(ctx context.Context, entry graph.Entry) {
-	t, err := tables.Open(ctx, v.graph, entry)
+func (v *verifier) table(ctx context.Context, pin warehouse.Pin) {
+	t, err := v.warehouse.Load(ctx, pin, v.result.TypeKey)
 	if err != nil {
 		v.fail(ctx, "", err)
 		return

@@ -18,14 +18,14 @@ import (
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/storage"
-	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // verify returns the table's faults, and checks that looking for them wrote nothing.
 func (f *foreign) verify(deep bool) []contract.TableFault {
 	f.t.Helper()
 	before := storedFiles(f.t, f.Graph)
-	report, err := maintenance.Verify(f.t.Context(), f.Graph.Graph, contract.VerifyRequest{Deep: deep}, slog.New(slog.DiscardHandler))
+	report, err := maintenance.Verify(f.t.Context(), native.Warehouse(f.Graph.Graph), contract.VerifyRequest{Deep: deep}, slog.New(slog.DiscardHandler))
 	require.NoError(f.t, err)
 	require.Equal(f.t, before, storedFiles(f.t, f.Graph))
 	require.Equal(f.t, len(report.Tables[0].Faults) == 0, report.Sound)
@@ -98,7 +98,7 @@ func TestVerifyReadsDeleteFilesAndReportsADamagedList(t *testing.T) {
 // firstRelease adds a file under the sort of name that the first release gave its own.
 func (f *foreign) firstRelease(rows string, metrics func(*iceberg.DataFileBuilder), options ...parquet.WriterProperty) entry {
 	batch := batchOf(f.t, f.open().Schema(), true, rows)
-	content, key := parquetOf(f.t, batch, options...), tables.Directory(f.uuid.String())+"/data/"+graph.NewID()+".parquet"
+	content, key := parquetOf(f.t, batch, options...), native.Directory(f.uuid.String())+"/data/"+graph.NewID()+".parquet"
 	require.NoError(f.t, storage.Write(f.t.Context(), f.Store, key, content))
 	e := entry{path: f.Store.Location(key), rows: batch.NumRows(), bytes: int64(len(content)), metrics: metrics}
 	f.add(e)

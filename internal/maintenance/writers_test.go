@@ -17,10 +17,11 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 func TestRowsDeletedOrReplacedDuringARewriteStayGone(t *testing.T) {
@@ -158,8 +159,8 @@ func TestALoadRefusesATableThatWasCreatedAgain(t *testing.T) {
 	stallAt(t, g, storagetest.Put, graph.RefKey, func() {
 		other := g.Reopen()
 		_, err := other.Adopt().Commit(t.Context(), graph.About{}, func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
-			stage := tables.NewStage(other.Graph)
-			created, err := tables.Create(ctx, stage, graph.Type{Key: tagTable})
+			stage := tables.NewStage()
+			created, err := native.Create(ctx, g.Graph, stage, graph.Type{Key: tagTable})
 			require.NoError(t, err)
 			update, err := created.Update(ctx, stage.Keys())
 			return []graph.Update{update}, err
@@ -242,9 +243,9 @@ func TestATableWhoseRowCountWouldChangeIsNotPublished(t *testing.T) {
 func TestAClaimBelowRetainedHistoryNeverLanded(t *testing.T) {
 	t.Parallel()
 	g := itemGraph(t)
-	claim := graph.Candidate{Commit: graph.NewID(), Parent: g.Log()[3].Commit, Depth: 1}
+	claim := record.Claim{Commit: graph.NewID(), Parent: g.Log()[3].Commit, Depth: 1}
 	cleanUp(t, newCleanup(g, 1))
-	landed, err := maintenance.Decide(t.Context(), g.Reopen().Graph, "run", claim)
+	landed, err := native.Warehouse(g.Reopen().Graph).Decide(t.Context(), "run", claim)
 	require.NoError(t, err)
 	require.False(t, landed)
 }

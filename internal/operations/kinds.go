@@ -9,7 +9,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/config"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // kind is what the front end needs to know of one sort of operation.
@@ -53,8 +54,9 @@ func completeOptimize(ctx context.Context, settings *config.Settings, g *graph.G
 	if order.Request.Tables == nil {
 		return nil
 	}
-	return g.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
-		_, err := maintenance.Select(ctx, g, head, order.Request.Tables)
+	w := native.Warehouse(g)
+	return warehouse.View(ctx, w, func(pin warehouse.Pin) error {
+		_, err := w.List(ctx, pin, order.Request.Tables)
 		return err
 	})
 }

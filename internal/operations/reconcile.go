@@ -97,8 +97,8 @@ func (s *Service) search(ctx context.Context, entry *record.Entry) (func(*record
 	if err != nil || ref.Head == entry.Claim.Parent {
 		return nil, err
 	}
-	if entry.Claim.Expired(ref) {
-		return func(r *record.Record) { r.Settle(entry, graph.Search{}) }, nil
+	if ref.Expired(*entry.Claim) {
+		return func(r *record.Record) { r.Settle(entry, record.Search{}) }, nil
 	}
 	from := ref.Head
 	if entry.Resolution != nil {

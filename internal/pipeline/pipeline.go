@@ -3,13 +3,15 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"iter"
+	"runtime/debug"
 	"sync"
 )
 
 // Ahead yields work's result for each item, in order. At most window results
 // are being computed or waiting, so one slow item does not make memory grow.
-// No goroutine outlives the iteration.
+// No goroutine outlives the iteration. A panic of work is that item's error.
 func Ahead[T, R any](ctx context.Context, items []T, window int, work func(context.Context, T) (R, error)) iter.Seq2[R, error] {
 	type result struct {
 		value R
@@ -27,8 +29,10 @@ func Ahead[T, R any](ctx context.Context, items []T, window int, work func(conte
 				item, done := items[next], make(chan result, 1)
 				queue = append(queue, done)
 				running.Go(func() {
-					value, err := work(ctx, item)
-					done <- result{value, err}
+					var r result
+					defer func() { done <- r }()
+					defer Recover(&r.err)
+					r.value, r.err = work(ctx, item)
 				})
 			}
 			if first := <-queue[0]; !yield(first.value, first.err) {
@@ -48,4 +52,11 @@ func Map[T, R any](ctx context.Context, items []T, window int, work func(context
 		results = append(results, result)
 	}
 	return results, nil
+}
+
+// Recover, when deferred, turns a panic into an error, so that one table's fault does not end the process.
+func Recover(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	}
 }

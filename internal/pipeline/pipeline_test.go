@@ -43,3 +43,8 @@ func TestMapReturnsTheFirstErrorAndEndsTheRest(t *testing.T) {
 	require.EqualError(t, err, "item 0")
 	require.True(t, ended.Load())
 }
+
+func TestAPanicIsItsItemsError(t *testing.T) {
+	_, err := pipeline.Map(t.Context(), []int{1, 0}, 2, func(_ context.Context, divisor int) (int, error) { return 1 / divisor, nil })
+	require.ErrorContains(t, err, "divide by zero")
+}

@@ -10,8 +10,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 )
 
 // Submission is a request to run an operation under an id.
@@ -87,11 +85,11 @@ func (r *Record) Admit(s Submission, runID, nonce string, now time.Time) (*Entry
 	}
 	outcome := contract.Outcome{Kind: s.Request.Kind}
 	if s.Request.Confirm != nil {
-		outcome = maintenance.CleanupOutcome(!*s.Request.Confirm)
+		outcome = CleanupOutcome(!*s.Request.Confirm)
 	}
 	r.Active = &Entry{RunID: runID, Operation: contract.Operation{
 		OperationID: s.OperationID, RequestDigest: s.Digest(), Graph: s.Graph, SchemaIdentityDomain: s.Lifetime,
-		SettlementBranch: graph.Branch, Request: s.Request, Principal: s.Actor, AcceptedAt: now.UTC(),
+		SettlementBranch: Branch, Request: s.Request, Principal: s.Actor, AcceptedAt: now.UTC(),
 		State: contract.StateAccepted, Nonce: nonce, Outcome: outcome,
 	}}
 	return r.Active, nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 )
 
 // The reasons of operations that were settled without their run.
@@ -45,7 +44,7 @@ func (r *Record) Cancel(id string, c Cancellation, now time.Time) error {
 
 // Settle applies one page of the search for an unresolved publication, if it is
 // still as it was examined.
-func (r *Record) Settle(examined *Entry, search graph.Search) {
+func (r *Record) Settle(examined *Entry, search Search) {
 	i := r.unresolved(examined.OperationID)
 	if i < 0 || r.Unresolved[i].visited() != examined.visited() {
 		return

@@ -1,10 +1,8 @@
 package record
 
-import "github.com/graphkeep/graphkeep/internal/maintenance"
-
 // Note keeps what a run has done for good so far, so that the record says it
 // however the run ends.
-func (r *Record) Note(run Run, result maintenance.Result) error {
+func (r *Record) Note(run Run, result Result) error {
 	if !r.Holds(run) {
 		return ErrNotActive
 	}

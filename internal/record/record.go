@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/graph"
 )
+
+// Branch is the one branch that operations settle on.
+const Branch = "main"
 
 // The record's limits.
 const (
@@ -46,7 +48,7 @@ type Entry struct {
 	// Cause is the first reason to cancel.
 	Cause string `json:"cause,omitzero"`
 	// Claim is the one commit of the operation that may be on main, or land yet.
-	Claim *graph.Candidate `json:"claim,omitzero"`
+	Claim *Claim `json:"claim,omitzero"`
 }
 
 // Deployment is a change of the cluster that has begun and not finished.

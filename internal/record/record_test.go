@@ -17,8 +17,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 )
@@ -26,9 +24,9 @@ import (
 var (
 	now    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	theRun = Run{idAt(0), "run"}
-	first  = graph.Candidate{Commit: "first", Parent: "a", Depth: 1}
-	second = graph.Candidate{Commit: "second", Parent: "b", Depth: 2}
-	staged = maintenance.Result{Outcome: contract.Outcome{
+	first  = Claim{Commit: "first", Parent: "a", Depth: 1}
+	second = Claim{Commit: "second", Parent: "b", Depth: 2}
+	staged = Result{Outcome: contract.Outcome{
 		Kind: contract.KindOptimize, ResumeAt: "node:B", Tables: []contract.TableOutcome{{TypeKey: "node:A", Outcome: contract.TableOptimized}},
 	}}
 )
@@ -48,11 +46,11 @@ func sure(apply func(*Record)) transition { return func(r *Record) error { apply
 
 func finish(commit string) transition {
 	return func(r *Record) error {
-		return r.Finish(theRun, maintenance.Result{Commit: commit, Outcome: staged.Outcome})
+		return r.Finish(theRun, Result{Commit: commit, Outcome: staged.Outcome})
 	}
 }
 
-func settle(search graph.Search) transition {
+func settle(search Search) transition {
 	return sure(func(r *Record) {
 		r.Settle(&Entry{Operation: contract.Operation{OperationID: theRun.OperationID}}, search)
 	})
@@ -74,9 +72,9 @@ var transitions = map[string]transition{
 	"shutdown":    func(r *Record) error { return r.Cancel(theRun.OperationID, Shutdown, now) },
 	"deploy":      func(r *Record) error { return r.BeginDeployment("D", "x", []string{"life"}, now) },
 	"deployOther": func(r *Record) error { return r.BeginDeployment("D", "x", []string{"other"}, now) },
-	"found":       settle(graph.Search{Landed: true}),
-	"notFound":    settle(graph.Search{}),
-	"page":        settle(graph.Search{Next: "n", Visited: 2}),
+	"found":       settle(Search{Landed: true}),
+	"notFound":    settle(Search{}),
+	"page":        settle(Search{Next: "n", Visited: 2}),
 	"forget":      sure(func(r *Record) { r.ForgetGraph("life") }),
 	"repair":      sure(func(r *Record) { r.Repair(now, nil) }),
 	"repairFound": sure(func(r *Record) { r.Repair(now, map[string]string{"nonce": "second"}) }),
@@ -106,7 +104,7 @@ func TestTransitions(t *testing.T) {
 		{steps: "start fail", state: "failed", reason: "broken"},
 		{steps: "claim withdraw fail", state: "failed", reason: "broken"},
 		{steps: "interrupt claim", state: "interrupted", reason: "the workflow ended before the operation did", refusal: ErrNotActive.Error()},
-		{steps: "start cancel claim", state: "running", refusal: maintenance.ErrCancelled.Error()},
+		{steps: "start cancel claim", state: "running", refusal: ErrCancelled.Error()},
 		{steps: "cancel shutdown finish", state: "cancelled", reason: "cancelled by x"},
 		{steps: "shutdown cancel fail", state: "cancelled", reason: "the server is shutting down"},
 		{steps: "deploy finish", state: "cancelled", reason: "deployment D"},
@@ -180,7 +178,7 @@ func TestEvictionRaisesAMarkThatNeverFalls(t *testing.T) {
 	r := &Record{}
 	complete := func(id string) {
 		require.NoError(t, admit(r, id))
-		require.NoError(t, r.Finish(Run{id, "run"}, maintenance.Result{}))
+		require.NoError(t, r.Finish(Run{id, "run"}, Result{}))
 	}
 	newest, older := idAt(-time.Second), idAt(-time.Hour)
 	complete(newest)

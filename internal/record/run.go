@@ -7,8 +7,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/maintenance"
 )
 
 var (
@@ -20,8 +18,8 @@ var (
 
 // Run is one workflow run of an operation.
 type Run struct {
-	OperationID string
-	RunID       string
+	OperationID string `json:"operation_id"`
+	RunID       string `json:"run_id"`
 }
 
 // Run returns the run that the entry admitted.
@@ -46,34 +44,34 @@ func (r *Record) Start(run Run, input string, now time.Time) error {
 
 // Claim moves the operation to publishing, with the one commit that may land.
 // Only the first claim yields to a cancellation.
-func (r *Record) Claim(run Run, candidate graph.Candidate, result maintenance.Result) error {
+func (r *Record) Claim(run Run, claim Claim, result Result) error {
 	switch {
 	case !r.Holds(run):
 		return ErrNotActive
-	case r.Active.Claim != nil && *r.Active.Claim != candidate:
+	case r.Active.Claim != nil && *r.Active.Claim != claim:
 		return ErrClaimed
 	case r.Active.Cause != "" && r.Active.State != contract.StatePublishing:
-		return maintenance.ErrCancelled
+		return ErrCancelled
 	}
 	entry := r.edit()
-	entry.State, entry.Claim = contract.StatePublishing, &candidate
+	entry.State, entry.Claim = contract.StatePublishing, &claim
 	entry.absorb(result)
 	return nil
 }
 
 // Withdraw removes the claim of a commit that is proven never to land.
-func (r *Record) Withdraw(run Run, candidate graph.Candidate) error {
+func (r *Record) Withdraw(run Run, claim Claim) error {
 	if !r.Holds(run) {
 		return ErrNotActive
 	}
-	if r.Active.Claim != nil && *r.Active.Claim == candidate {
+	if r.Active.Claim != nil && *r.Active.Claim == claim {
 		r.edit().Claim = nil
 	}
 	return nil
 }
 
 // absorb keeps what a result says, and what it leaves unsaid.
-func (e *Entry) absorb(result maintenance.Result) {
+func (e *Entry) absorb(result Result) {
 	if result.Outcome.Kind != "" {
 		e.Outcome = result.Outcome
 	}
@@ -84,7 +82,7 @@ func (e *Entry) absorb(result maintenance.Result) {
 
 // Finish ends a run that completed its steps or stopped for a cancellation.
 // The result names a commit exactly if the claimed one landed.
-func (r *Record) Finish(run Run, result maintenance.Result) error {
+func (r *Record) Finish(run Run, result Result) error {
 	if !r.Holds(run) {
 		return ErrNotActive
 	}
@@ -114,8 +112,8 @@ func (e *Entry) outranCancellation(commit string) bool {
 // FinishLanded ends a run whose claimed commit landed, though the attempt that
 // made it did not say so. An optimize has then done all its work. A cleanup has
 // not, so its record keeps the fault that stopped it, if there was one.
-func (r *Record) FinishLanded(run Run, claim graph.Candidate, reason, correlationID string) error {
-	if err := r.Finish(run, maintenance.Result{Commit: claim.Commit}); err != nil {
+func (r *Record) FinishLanded(run Run, claim Claim, reason, correlationID string) error {
+	if err := r.Finish(run, Result{Commit: claim.Commit}); err != nil {
 		return err
 	}
 	if ended := r.Find(run.OperationID); reason != "" && ended.Request.Kind == contract.KindCleanup {
@@ -157,7 +155,7 @@ func (r *Record) abandon(state contract.OperationState, reason string) {
 }
 
 func (r *Record) unpublished(entry *Entry, state contract.OperationState, reason string) {
-	entry.Outcome = maintenance.Unpublished(entry.Outcome, state == contract.StateCancelled)
+	entry.Outcome = Unpublished(entry.Outcome, state == contract.StateCancelled)
 	r.end(entry, state, reason)
 }
 

@@ -3,6 +3,7 @@ package tables
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -14,7 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // A new manifest absorbs the latest ones that are no larger than it has become,
@@ -33,10 +34,9 @@ type Change struct {
 	Add       []Addition
 	// Remove holds the paths of data and delete files.
 	Remove map[string]bool
-	// Sidecars are recorded beside the table's, for fragments that stay live.
-	Sidecars []Sidecar
-	// Properties are set on the table.
-	Properties iceberg.Properties
+	// Set and Unset change the table's properties.
+	Set   iceberg.Properties
+	Unset []string
 }
 
 // Addition is a new data or delete file.
@@ -78,14 +78,14 @@ type snapshotWriter struct {
 // encodeManifest is a variable so that tests can make it go wrong.
 var encodeManifest = manifestfile.Manifest.Encode
 
-// Apply stages the table's next state. A change that adds and removes no file
+// Apply stages the manifests of the table's next state, and returns that. A change that adds and removes no file
 // makes a snapshot only if it is a replace and there is ManifestWork.
 func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table, error) {
 	contents, err := t.Contents(ctx)
 	if err != nil {
 		return nil, err
 	}
-	builder, err := t.builder()
+	builder, err := t.Builder()
 	if err != nil {
 		return nil, err
 	}
@@ -95,13 +95,10 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 			return nil, err
 		}
 	}
-	if err := t.recordSidecars(builder, contents, change.Sidecars); err != nil {
-		return nil, err
+	if err := errors.Join(builder.RemoveProperties(change.Unset), builder.SetProperties(change.Set)); err != nil {
+		return nil, fmt.Errorf("change the properties of %s: %w", t.Key, err)
 	}
-	if err := builder.SetProperties(change.Properties); err != nil {
-		return nil, fmt.Errorf("set the properties of %s: %w", t.Key, err)
-	}
-	return t.successor(ctx, stage, builder, contents)
+	return t.successor(builder, contents)
 }
 
 // addSnapshot stages the snapshot that a change makes of contents, and returns its own.
@@ -157,8 +154,8 @@ func (w *snapshotWriter) manifests(ctx context.Context, contents *Contents, chan
 	var written []manifest
 	for _, kind := range kinds {
 		// Entries of removed files let another engine's commit find a conflict, and cost
-		// every reader time. No other engine writes a declared table.
-		if w.table.Type != nil {
+		// every reader time. No other engine writes a private table.
+		if w.table.Private {
 			pending[kind] = slices.DeleteFunc(pending[kind], func(f *File) bool { return change.Remove[f.Path] })
 		}
 		manifests, err := w.manifestsOf(ctx, kind, pending[kind], change.Remove)
@@ -205,8 +202,8 @@ func (w *snapshotWriter) manifestsOf(
 func (w *snapshotWriter) manifest(
 	ctx context.Context, m manifestfile.Manifest, files []*File, remove map[string]bool,
 ) (_ manifest, err error) {
-	key := newKey(w.table.uuid, "metadata", ".manifest.avro")
-	m.Location = w.table.graph.Store.Location(key)
+	key := w.table.NewKey(MetadataFolder, ".manifest.avro")
+	m.Location = w.table.Files.Location(key)
 	var live []*File
 	for _, file := range files {
 		entry := manifestfile.Entry{
@@ -234,7 +231,7 @@ func (w *snapshotWriter) manifest(
 		return manifest{}, err
 	}
 	w.encoded[m.Location] = encodedManifest{m, encoded}
-	return manifest{ManifestFile: listed, files: live}, w.stage.write(ctx, key, encoded)
+	return manifest{ManifestFile: listed, files: live}, w.stage.Write(ctx, w.table.Files, key, encoded)
 }
 
 // schemaOf returns the newest schema that has every source column of spec.
@@ -269,10 +266,10 @@ func (w *snapshotWriter) commit(
 	ctx context.Context, builder *table.MetadataBuilder, contents *Contents, summary *table.Summary,
 ) error {
 	t := w.table
-	key := newKey(t.uuid, "metadata", ".list.avro")
+	key := t.NewKey(MetadataFolder, ".list.avro")
 	snapshot := &table.Snapshot{
 		SnapshotID: w.ID, ParentSnapshotID: w.Parent, SequenceNumber: w.Sequence,
-		ManifestList: t.graph.Store.Location(key), Summary: summary, SchemaID: &t.schema.ID,
+		ManifestList: t.Files.Location(key), Summary: summary, SchemaID: &t.schema.ID,
 		// Iceberg refuses time that runs backwards, and the last writer's clock may be ahead.
 		TimestampMs: max(time.Now().UnixMilli(), t.Metadata.LastUpdatedMillis()),
 	}
@@ -287,7 +284,7 @@ func (w *snapshotWriter) commit(
 	if err := w.readBack(encoded, contents.manifests); err != nil {
 		return err
 	}
-	if err := w.stage.write(ctx, key, encoded); err != nil {
+	if err := w.stage.Write(ctx, w.table.Files, key, encoded); err != nil {
 		return err
 	}
 
@@ -295,12 +292,11 @@ func (w *snapshotWriter) commit(
 	if err == nil {
 		err = builder.NewRetainingSnapshotRefUpdate(table.MainBranch, w.ID, table.BranchRef).Apply(builder)
 	}
-	if here, moved := t.relocated(t.Metadata.Location()); err == nil && moved {
+	if here, moved := t.Files.Moved(t.Metadata.Location()); err == nil && moved {
 		// Clients write where this says.
 		err = builder.SetLoc(here)
 	}
-	if err == nil && t.Type != nil && w.Parent != nil {
-		// Earlier graph commits hold a declared table's earlier snapshots.
+	if err == nil && t.Private && w.Parent != nil {
 		err = builder.RemoveSnapshots([]int64{*w.Parent}, false)
 	}
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
@@ -67,13 +66,18 @@ func (t *Table) newFile(data iceberg.DataFile, spec int, snapshotID, sequence, f
 		Partition: Partition{spec, partitionKey(data.Partition())}, Data: data,
 		snapshotID: snapshotID, fileSequence: fileSequence,
 	}
-	_, file.Displaced = t.relocated(file.Path)
+	_, file.Displaced = t.Files.Moved(file.Path)
 	column := idField
 	if file.Positional() {
 		column = pathField
 	}
 	file.first, file.last = string(data.LowerBoundValues()[column]), string(data.UpperBoundValues()[column])
 	return file
+}
+
+// FileOf describes a file that is in no snapshot yet.
+func (t *Table) FileOf(data iceberg.DataFile) *File {
+	return t.newFile(data, int(data.SpecID()), 0, 0, 0)
 }
 
 // partitionKey is equal for equal partition values, whatever widening their types have had.
@@ -103,6 +107,15 @@ type Contents struct {
 
 // Files returns the fragments and the delete files.
 func (c *Contents) Files() []*File { return slices.Concat(c.Fragments, c.Deletes) }
+
+// Manifests returns the locations of the snapshot's manifests.
+func (c *Contents) Manifests() []string {
+	locations := make([]string, len(c.manifests))
+	for i, m := range c.manifests {
+		locations[i] = m.FilePath()
+	}
+	return locations
+}
 
 func newContents(sequence int64, manifests []manifest) *Contents {
 	contents := &Contents{Sequence: sequence, manifests: manifests}
@@ -143,7 +156,7 @@ func (t *Table) Contents(ctx context.Context) (*Contents, error) {
 func (t *Table) readContents(
 	ctx context.Context, snapshot *table.Snapshot, read func(context.Context, iceberg.ManifestFile) (manifest, error),
 ) (*Contents, error) {
-	listed, err := t.manifestList(ctx, snapshot)
+	listed, err := t.ManifestList(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
@@ -153,17 +166,15 @@ func (t *Table) readContents(
 	}
 	contents := newContents(snapshot.SequenceNumber, manifests)
 	contents.summary = snapshot.Summary
-	if err := t.pinned.check(snapshot, contents); err != nil {
+	if err := t.Counted.check(snapshot, contents); err != nil {
 		t.describe(&err, "a manifest")
 		return nil, err
 	}
 	return contents, nil
 }
 
-// cacheKey holds the graph's lifetime, so that no graph is served what only another may read.
-func cacheKey(g *graph.Graph, form, location string) string {
-	return g.Lifetime + " " + form + " " + location
-}
+// CacheKey is the key of one parsed form of a file.
+func (t *Table) CacheKey(form, location string) string { return t.Scope + " " + form + " " + location }
 
 // describe gives a failure to read part of the table its public words.
 func (t *Table) describe(err *error, part string) {

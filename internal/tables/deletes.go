@@ -68,13 +68,9 @@ type DeleteFile struct {
 func (t *Table) ReadDeletes(ctx context.Context, files []*File) ([]DeleteFile, error) {
 	files = slices.DeleteFunc(slices.Clone(files), func(f *File) bool { return !f.Positional() })
 	return pipeline.Map(ctx, files, readers, func(ctx context.Context, f *File) (DeleteFile, error) {
-		listed, err := cache.Load(t.graph.Cache, cacheKey(t.graph, "deletes", f.Path), func() (Positions, int, error) {
+		listed, err := cache.Load(t.Cache, t.CacheKey("deletes", f.Path), func() (Positions, int, error) {
 			listed := Positions{}
-			s, err := t.fetch(ctx, f)
-			if err != nil {
-				return nil, 0, err
-			}
-			err = t.read(ctx, s, iceberg.PositionalDeleteSchema, func(_ int64, batch arrow.RecordBatch) error {
+			err := t.ReadColumns(ctx, f, iceberg.PositionalDeleteSchema, func(_ int64, batch arrow.RecordBatch) error {
 				paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
 				for i := range paths.Len() {
 					listed.Add(paths.Value(i), positions.Value(i))
@@ -140,11 +136,11 @@ func ByPath(files []*File) map[string]*File {
 // Covering returns the position delete files whose bounds admit one of fragments.
 func Covering(deletes, fragments []*File) []*File {
 	paths := slices.Sorted(maps.Keys(ByPath(fragments)))
-	return slices.DeleteFunc(slices.Clone(deletes), func(d *File) bool { return !d.Positional() || len(d.within(paths)) == 0 })
+	return slices.DeleteFunc(slices.Clone(deletes), func(d *File) bool { return !d.Positional() || len(d.Within(paths)) == 0 })
 }
 
-// within returns the sorted values that the file's bounds admit.
-func (f *File) within(sorted []string) []string {
+// Within returns the sorted values that the bounds of the file's first column admit.
+func (f *File) Within(sorted []string) []string {
 	sorted = sorted[sort.SearchStrings(sorted, f.first):]
 	return sorted[:sort.Search(len(sorted), func(i int) bool { return !f.mayHold(sorted[i]) })]
 }

@@ -2,6 +2,7 @@ package tables
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
@@ -17,15 +19,12 @@ var everywhere = Partition{Spec: -1}
 
 // Equality is a set of equality delete files. Each takes the rows that equal one
 // of its own in its key columns, from the strictly older fragments of its scope.
-// It is not safe for concurrent use.
 type Equality struct {
 	Files []*File
 
 	table  *Table
 	scopes map[Partition][]*File
 	newest map[Partition]int64
-	// loaded holds the keys of everywhere, and of the partition last matched.
-	loaded map[Partition][]*keySet
 }
 
 // Equality picks the equality delete files from files. It reads nothing.
@@ -47,6 +46,32 @@ func (t *Table) Equality(files []*File) *Equality {
 // MayApply reports whether a fragment is subject to one of the files.
 func (e *Equality) MayApply(fragment *File) bool {
 	return fragment.Sequence < max(e.newest[everywhere], e.newest[fragment.Partition])
+}
+
+// For returns the files whose scope has a partition.
+func (e *Equality) For(partition Partition) []*File {
+	return slices.Concat(e.scopes[everywhere], e.scopes[partition])
+}
+
+// Dangling returns the files that apply to none of some fragments.
+func (e *Equality) Dangling(fragments []*File) (dangling []*File) {
+	oldest := map[Partition]int64{}
+	for _, fragment := range fragments {
+		for _, scope := range []Partition{everywhere, fragment.Partition} {
+			if sequence, seen := oldest[scope]; !seen || fragment.Sequence < sequence {
+				oldest[scope] = fragment.Sequence
+			}
+		}
+	}
+	for scope, files := range e.scopes {
+		sequence, inhabited := oldest[scope]
+		for _, file := range files {
+			if !inhabited || file.Sequence <= sequence {
+				dangling = append(dangling, file)
+			}
+		}
+	}
+	return dangling
 }
 
 // Match returns the rows that the files take from fragments of one partition.
@@ -79,17 +104,34 @@ func (e *Equality) Match(ctx context.Context, fragments []*File) (Positions, err
 	return matched, nil
 }
 
-func (e *Equality) load(ctx context.Context, partition Partition) (_ []*keySet, err error) {
-	e.loaded = map[Partition][]*keySet{everywhere: e.loaded[everywhere], partition: e.loaded[partition]}
-	for scope, sets := range e.loaded {
-		if sets == nil {
-			if e.loaded[scope], err = e.table.readKeySets(ctx, e.scopes[scope]); err != nil {
-				return nil, err
-			}
+// load goes through the cache, since task after task needs the same keys.
+func (e *Equality) load(ctx context.Context, partition Partition) (all []*keySet, _ error) {
+	t := e.table
+	for _, files := range [][]*File{e.scopes[everywhere], e.scopes[partition]} {
+		identity := sha256.New()
+		for _, file := range files {
+			_, _ = fmt.Fprintf(identity, "%q %d ", file.Path, file.Sequence) // a hash takes any bytes
 		}
+		key := t.CacheKey(fmt.Sprint("keys of schema ", t.schema.ID), string(identity.Sum(nil)))
+		sets, err := cache.Load(t.Cache, key, func() (sets []*keySet, size int, err error) {
+			sets, err = t.readKeySets(ctx, files)
+			for _, set := range sets {
+				for key := range set.newest {
+					size += len(key) + keyEntryBytes
+				}
+			}
+			return sets, size, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, sets...)
 	}
-	return slices.Concat(e.loaded[everywhere], e.loaded[partition]), nil
+	return all, nil
 }
+
+// keyEntryBytes is about what a map takes for each key, apart from the key's own bytes.
+const keyEntryBytes = 56
 
 // keySet is the rows of the delete files that share their key columns.
 type keySet struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/iceberg-go"
 
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // The first release could write data files with false bounds, files many times larger than they
@@ -30,9 +30,9 @@ const (
 var firstReleaseName = regexp.MustCompile(`^[0-7][0-9A-HJKMNP-TV-Z]{25}\.parquet$`)
 
 func (t *Table) fromFirstRelease(f *File) bool {
-	directory, name := path.Split(f.Path)
+	name := path.Base(f.Path)
 	return len(name) == len("01ARZ3NDEKTSV4RRFFQ69G5FAV.parquet") && firstReleaseName.MatchString(name) &&
-		strings.HasSuffix(directory, Directory(t.uuid)+"/data/")
+		strings.HasSuffix(f.Path, "/tables/"+t.uuid+"/data/"+name)
 }
 
 // Unexamined reports whether the first release wrote a data file, and no run has examined it since.

@@ -1,8 +1,6 @@
 package tables
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -11,10 +9,10 @@ import (
 // allowedSkew is how far Iceberg lets a change be dated before the table's last one.
 const allowedSkew = time.Minute
 
-// Expire stages the table without some snapshots and their statistics files.
+// Expire returns the table without some snapshots and their statistics files.
 // If the table's metadata does not allow that, the error is a refusal.
-func (t *Table) Expire(ctx context.Context, stage *Stage, ids []int64) (*Table, error) {
-	builder, err := t.builder()
+func (t *Table) Expire(ids []int64) (*Table, error) {
+	builder, err := t.Builder()
 	if err != nil {
 		return nil, t.cannotExpire(err)
 	}
@@ -22,8 +20,8 @@ func (t *Table) Expire(ctx context.Context, stage *Stage, ids []int64) (*Table, 
 	if err != nil {
 		return nil, t.cannotExpire(err)
 	}
-	next, err := t.successor(ctx, stage, builder, nil)
-	if err != nil && !errors.Is(err, ErrUnwritable) {
+	next, err := t.successor(builder, nil)
+	if err != nil {
 		return nil, t.cannotExpire(err)
 	}
 	return next, err

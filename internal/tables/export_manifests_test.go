@@ -5,7 +5,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // EncodeManifestsWith replaces the encoder until the end of a test, which must not run beside others.

@@ -1,57 +1,46 @@
-// Package tables reads and changes Iceberg v2 tables of Parquet files
-// ("fragments"). A change writes new files and returns the table as it would
-// then be; nothing takes effect until a graph commit pins the result.
+// Package tables reads and changes Iceberg v2 tables of Parquet files. It reaches files only
+// through Files, and knows no catalog. A change writes new files and returns the table as it would
+// then be; nothing takes effect until a warehouse commits the result.
 package tables
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
 
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // readers is how many small files are fetched at once.
 const readers = 32
 
-// KeyOf returns the key in g's store of a location that Iceberg metadata names.
-// It goes by the graph's lifetime, which is unique, and not by the root's own
-// path, so a root that was moved still finds its files.
-func KeyOf(g *graph.Graph, location string) (key string, inside bool) {
-	_, key, inside = strings.Cut(location, "/"+graph.Prefix(g.Lifetime))
-	return key, inside && fs.ValidPath(key)
-}
+// ErrBarred is the cause of every refusal of a location.
+var ErrBarred = errors.New("barred location")
 
-// own is the prefix of the keys of the only objects of the graph that the table may name.
-func (t *Table) own() string { return Directory(t.uuid) + "/" }
+// Folder is a place for one sort of a table's files.
+type Folder string
 
-// resolve finds the store that holds a location, if the table may read it.
-func (t *Table) resolve(location string) (storage.Store, string, error) {
-	// No client writes a declared table, so its paths need no look at the disk.
-	if key, inside := KeyOf(t.graph, location); inside && t.Type != nil && strings.HasPrefix(key, t.own()) {
-		return t.graph.Store, key, nil
-	}
-	store, key, err := locate(t.graph, t.own(), location)
-	return store, key, refuse("a file that the table names", location, err)
-}
+// The folders of a table.
+const (
+	DataFolder     Folder = "data"
+	MetadataFolder Folder = "metadata"
+	// DerivedFolder is for files that can be made again, and that no Iceberg client reads.
+	DerivedFolder Folder = "derived"
+)
 
-func (t *Table) readFile(ctx context.Context, location string) ([]byte, error) {
-	store, key, err := t.resolve(location)
-	if err != nil {
-		return nil, err
-	}
-	return store.Read(ctx, key)
-}
-
-func (t *Table) openFile(ctx context.Context, location string) (storage.Reader, error) {
-	store, key, err := t.resolve(location)
-	if err != nil {
-		return nil, err
-	}
-	return store.Open(ctx, key)
+// Files is where one table's files are. A location is a file's address as Iceberg metadata has it.
+// A key is what the warehouse calls a file that it wrote.
+type Files interface {
+	// Read and Open refuse a location that the table may not name.
+	Read(ctx context.Context, location string) ([]byte, error)
+	Open(ctx context.Context, location string) (storage.Reader, error)
+	// Key gives a new file in a folder its key, and Location says where a key's file is.
+	Key(folder Folder, name string) string
+	Location(key string) string
+	Create(ctx context.Context, key string) (storage.Writer, error)
+	// Moved returns where a location is now, if the warehouse has moved since it was written.
+	Moved(location string) (now string, moved bool)
 }
 
 // inMemory is a file that was fetched whole.

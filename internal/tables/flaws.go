@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // MetadataFaults reads the current snapshot's manifest list and manifests from storage, past any cache, and

@@ -8,8 +8,11 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/cache"
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
+
+// MaxMetadataBytes bounds a client's metadata file, manifest list or manifest, each of which is read whole.
+const MaxMetadataBytes = 128 << 20
 
 type manifest struct {
 	iceberg.ManifestFile
@@ -26,8 +29,8 @@ type manifestFiles struct {
 	unportable bool
 }
 
-// manifestList returns a snapshot's manifests, if its list is whole.
-func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
+// ManifestList returns a snapshot's manifests, if its list is whole.
+func (t *Table) ManifestList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
 	defer t.describe(&err, "the manifest list")
 	listed, err = t.decodeList(ctx, snapshot)
 	if err != nil {
@@ -38,7 +41,7 @@ func (t *Table) manifestList(ctx context.Context, snapshot *table.Snapshot) (lis
 
 func (t *Table) decodeList(ctx context.Context, snapshot *table.Snapshot) (listed []iceberg.ManifestFile, err error) {
 	defer guard(&err)
-	data, err := t.readFile(ctx, snapshot.ManifestList)
+	data, err := t.Files.Read(ctx, snapshot.ManifestList)
 	if err != nil {
 		return nil, err
 	}
@@ -47,13 +50,19 @@ func (t *Table) decodeList(ctx context.Context, snapshot *table.Snapshot) (liste
 }
 
 func (t *Table) manifest(ctx context.Context, listed iceberg.ManifestFile) (manifest, error) {
-	held, err := cache.Load(t.graph.Cache, t.manifestCacheKey(listed), func() (*manifestFiles, int, error) {
+	held, err := cache.Load(t.Cache, t.manifestCacheKey(listed), func() (*manifestFiles, int, error) {
 		return t.readManifest(ctx, listed)
 	})
 	if err != nil {
 		return manifest{}, err
 	}
 	return t.judged(listed, held), nil
+}
+
+// ManifestFiles returns the live files of one manifest.
+func (t *Table) ManifestFiles(ctx context.Context, listed iceberg.ManifestFile) ([]*File, error) {
+	m, err := t.manifest(ctx, listed)
+	return m.files, err
 }
 
 func (t *Table) uncachedManifest(ctx context.Context, listed iceberg.ManifestFile) (manifest, error) {
@@ -68,7 +77,7 @@ func (t *Table) uncachedManifest(ctx context.Context, listed iceberg.ManifestFil
 func (t *Table) readManifest(ctx context.Context, listed iceberg.ManifestFile) (_ *manifestFiles, size int, err error) {
 	defer t.describe(&err, "a manifest")
 	defer guard(&err)
-	data, err := t.readFile(ctx, listed.FilePath())
+	data, err := t.Files.Read(ctx, listed.FilePath())
 	if err != nil {
 		return nil, 0, err
 	}
@@ -113,5 +122,5 @@ func (t *Table) judged(listed iceberg.ManifestFile, held *manifestFiles) manifes
 func (t *Table) manifestCacheKey(m iceberg.ManifestFile) string {
 	form := fmt.Sprint("manifest ", m.SequenceNum(), m.SnapshotID(), m.PartitionSpecID(), int(m.ManifestContent()),
 		m.Length(), m.AddedDataFiles(), m.ExistingDataFiles(), m.AddedRows(), m.ExistingRows(), m.DeletedRows())
-	return cacheKey(t.graph, form, m.FilePath())
+	return t.CacheKey(form, m.FilePath())
 }

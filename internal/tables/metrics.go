@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // metricsMode is how much a manifest entry says about a column: nothing, its counts, or also its

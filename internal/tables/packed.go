@@ -16,8 +16,10 @@ type Packed struct {
 }
 
 // Pack prepares a staged file for another process to Unpack.
-func (t *Table) Pack(file iceberg.DataFile) (Packed, error) {
-	spec, err := t.spec(int(file.SpecID()))
+func (t *Table) Pack(file iceberg.DataFile) (Packed, error) { return t.pack(file, int(file.SpecID())) }
+
+func (t *Table) pack(file iceberg.DataFile, specID int) (Packed, error) {
+	spec, err := t.spec(specID)
 	if err != nil {
 		return Packed{}, err
 	}
@@ -46,4 +48,36 @@ func (t *Table) Unpack(packed Packed) (iceberg.DataFile, error) {
 		}
 	}
 	return nil, fmt.Errorf("table %s no longer has schema %d and partition spec %d", t.Key, packed.Schema, packed.Spec)
+}
+
+// PackedFile is a file of a snapshot in a form that can be stored.
+type PackedFile struct {
+	Packed
+	Sequence     int64 `json:"sequence"`
+	FileSequence int64 `json:"file_sequence"`
+}
+
+// PackFiles prepares files for another process to UnpackFiles, which then need not read their manifests.
+func (t *Table) PackFiles(files []*File) (packed []PackedFile, err error) {
+	packed = make([]PackedFile, len(files))
+	for i, file := range files {
+		packed[i].Sequence, packed[i].FileSequence = file.Sequence, file.fileSequence
+		if packed[i].Packed, err = t.pack(file.Data, file.Partition.Spec); err != nil {
+			return nil, err
+		}
+	}
+	return packed, nil
+}
+
+// UnpackFiles reverses PackFiles. The result is for reading, and not for listing in a manifest.
+func (t *Table) UnpackFiles(packed []PackedFile) ([]*File, error) {
+	files := make([]*File, len(packed))
+	for i, p := range packed {
+		data, err := t.Unpack(p.Packed)
+		if err != nil {
+			return nil, err
+		}
+		files[i] = t.newFile(data, p.Spec, 0, p.Sequence, p.FileSequence)
+	}
+	return files, nil
 }

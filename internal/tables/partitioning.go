@@ -5,7 +5,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 func (t *Table) spec(id int) (*iceberg.PartitionSpec, error) {

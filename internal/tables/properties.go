@@ -8,7 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // defaultBloomRate is Iceberg's.

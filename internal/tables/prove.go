@@ -11,7 +11,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // unproven refuses a file that Graphkeep has just written.
@@ -39,7 +39,7 @@ func (w *Writer) prove(entry iceberg.DataFile, written *splice.Summary) error {
 }
 
 func (t *Table) audit(ctx context.Context, location string) (*splice.Summary, error) {
-	file, err := t.openFile(ctx, location)
+	file, err := t.Files.Open(ctx, location)
 	if err != nil {
 		return nil, err
 	}

@@ -35,9 +35,6 @@ type reachWalk struct {
 func (t *Table) Reach(
 	ctx context.Context, visit func(location string, bytes int64), unread func(roleAndLocation string) bool,
 ) error {
-	for _, name := range t.sidecarProperties(KeyIndex, Adjacency) {
-		visit(t.graph.Store.Location(t.props[name]), unknownSize)
-	}
 	for statistics := range t.Metadata.Statistics() {
 		visit(statistics.StatisticsPath, max(statistics.FileSizeInBytes, 0))
 	}
@@ -63,7 +60,7 @@ func (w *reachWalk) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 	if !w.unread("list " + snapshot.ManifestList) {
 		return nil
 	}
-	listed, err := t.manifestList(ctx, snapshot)
+	listed, err := t.ManifestList(ctx, snapshot)
 	if err != nil {
 		return w.unlessMissing(err)
 	}

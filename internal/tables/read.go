@@ -23,8 +23,8 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/splice"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 const (
@@ -46,7 +46,7 @@ func (t *Table) fetch(ctx context.Context, f *File) (s source, err error) {
 	defer t.describe(&err, "a data file")
 	s.File = f
 	if f.Bytes <= smallFile {
-		s.fetched, err = t.readFile(ctx, f.Path)
+		s.fetched, err = t.Files.Read(ctx, f.Path)
 	}
 	return s, err
 }
@@ -60,7 +60,7 @@ func (t *Table) open(ctx context.Context, s source) (storage.Reader, error) {
 	if s.fetched != nil {
 		return inMemory{bytes.NewReader(s.fetched)}, nil
 	}
-	return t.openFile(ctx, s.Path)
+	return t.Files.Open(ctx, s.Path)
 }
 
 // fileReader gives one Parquet file's rows in the form of a table schema,
@@ -292,4 +292,32 @@ func (t *Table) Scan(ctx context.Context, visit func(arrow.RecordBatch) error) e
 		}
 	}
 	return nil
+}
+
+// ReadColumns calls visit with some columns of each batch of a file, deleted rows included, and its first row's position.
+func (t *Table) ReadColumns(ctx context.Context, f *File, columns *iceberg.Schema, visit func(first int64, batch arrow.RecordBatch) error) error {
+	s, err := t.fetch(ctx, f)
+	if err != nil {
+		return err
+	}
+	return t.read(ctx, s, columns, visit)
+}
+
+// ReadRow returns a batch of the one row.
+func (t *Table) ReadRow(ctx context.Context, f *File, position int64) (_ arrow.RecordBatch, err error) {
+	s, err := t.fetch(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	r, err := t.reader(ctx, s, t.schema, 1)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	defer t.describe(&err, "a data file")
+	defer guard(&err)
+	if err := r.records.SeekToRow(position); err != nil {
+		return nil, cmp.Or(r.checked.Err(), err)
+	}
+	return r.next(ctx)
 }

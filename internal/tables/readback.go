@@ -12,7 +12,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // encodedManifest is a new manifest as it was meant, and as it was encoded.

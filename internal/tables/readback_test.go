@@ -15,9 +15,10 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/testkit"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 const regionsTable = "db:regions"
@@ -29,12 +30,12 @@ func addRegionsTable(t *testing.T, g *testkit.Graph, regions ...string) {
 	spec := iceberg.NewPartitionSpec(iceberg.PartitionField{
 		SourceIDs: []int{1}, FieldID: 1000, Name: "region", Transform: iceberg.IdentityTransform{},
 	})
-	location := g.Store.Location(tables.Directory(id.String()))
+	location := g.Store.Location(native.Directory(id.String()))
 	metadata, err := table.NewMetadataWithUUID(schema, &spec, table.UnsortedSortOrder, location, nil, id)
 	require.NoError(t, err)
 	commit := func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
-		stage, change := tables.NewStage(g.Graph), tables.Change{Operation: table.OpAppend}
-		empty, err := tables.Store(ctx, stage, regionsTable, metadata)
+		stage, change := tables.NewStage(), tables.Change{Operation: table.OpAppend}
+		empty, err := native.Store(ctx, g.Graph, stage, regionsTable, metadata)
 		require.NoError(t, err)
 		form, err := empty.ArrowSchema()
 		require.NoError(t, err)
@@ -125,7 +126,7 @@ func TestAChangeThatLosesAFileIsNotStaged(t *testing.T) {
 	file := contents.Fragments[0]
 	change := tables.Change{Operation: table.OpReplace, Add: tables.Additions(file.Data),
 		Remove: map[string]bool{file.Path: true}}
-	_, err = regions.Apply(t.Context(), tables.NewStage(g.Graph), change)
+	_, err = regions.Apply(t.Context(), tables.NewStage(), change)
 	require.ErrorContains(t, err, "so it was not published")
 }
 

@@ -12,46 +12,58 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // Rewritten is the result of a Rewrite.
 type Rewritten struct {
-	File iceberg.DataFile
+	Files []iceberg.DataFile
 	// Fallbacks counts the sources that could not be joined page by page, and went through Arrow.
 	// Fallback says why the first did.
 	Fallbacks int
 	Fallback  error
 }
 
-// Rewrite stages one data file that holds the rows of sources that are not in
-// dropped. The sources share a partition. Unless the table Sorts, rows keep their order.
-func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (_ Rewritten, err error) {
+// Rewrite stages data files of about the target size, which hold the rows of sources that are
+// not in dropped. The sources share a partition. Unless the table Sorts, rows keep their order.
+func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions, target int64) (_ Rewritten, err error) {
 	defer t.describe(&err, "a data file")
+	r := rewrite{table: t, stage: stage, sources: sources, dropped: dropped, target: target}
 	if t.Sorts() {
-		file, err := t.rewriteSorted(ctx, stage, sources, dropped)
-		return Rewritten{File: file}, err
+		files, err := r.sort(ctx)
+		return Rewritten{Files: files}, err
 	}
-	result, err := t.merge(ctx, stage, sources, dropped, nil)
+	result, err := r.merge(ctx, nil)
 	if errors.Is(err, splice.ErrUnsuited) {
 		// A page turned out unusual, and part of its file may be in the output already.
-		return t.merge(ctx, stage, sources, dropped, err)
+		return r.merge(ctx, err)
 	}
 	return result, err
 }
 
-func (t *Table) merge(ctx context.Context, stage *Stage, sources []*File, dropped Positions, unsuited error) (Rewritten, error) {
-	w, err := t.newWriter(ctx, stage, fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)})
+// rewrite is the arguments of one Rewrite.
+type rewrite struct {
+	table   *Table
+	stage   *Stage
+	sources []*File
+	dropped Positions
+	target  int64
+}
+
+func (r rewrite) merge(ctx context.Context, unsuited error) (Rewritten, error) {
+	t, sources := r.table, r.sources
+	w, err := t.newWriter(ctx, r.stage, fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)})
 	if err != nil {
 		return Rewritten{}, err
 	}
 	defer w.Abort()
-	m := &merger{table: t, layout: w.layout, out: w.parquet, dropped: dropped, unsuited: unsuited}
+	w.rollAt(r.target)
+	m := &merger{table: t, layout: w.layout, out: w.parquet, dropped: r.dropped, unsuited: unsuited}
 	defer m.closeAll()
 	if err := m.addAll(ctx, sources); err != nil {
 		return Rewritten{}, err
 	}
-	m.result.File, err = w.Close()
+	m.result.Files, err = w.closeAll()
 	return m.result, err
 }
 
@@ -124,7 +136,7 @@ func (m *merger) parse(s *readySource, file io.ReaderAt, size int64) (err error)
 
 func (m *merger) add(ctx context.Context, s readySource) error {
 	if s.fetched == nil {
-		file, err := m.table.openFile(ctx, s.Path)
+		file, err := m.table.Files.Open(ctx, s.Path)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 const (
@@ -53,12 +53,14 @@ func (t *Table) sortColumns() (columns []sortColumn) {
 // Sorts reports whether Rewrite puts rows in the table's sort order.
 func (t *Table) Sorts() bool { return len(t.sortColumns()) > 0 }
 
-func (t *Table) rewriteSorted(ctx context.Context, stage *Stage, sources []*File, dropped Positions) (iceberg.DataFile, error) {
-	w, err := t.newWriter(ctx, stage, fileKind{like: sources[0], sorted: true})
+func (r rewrite) sort(ctx context.Context) ([]iceberg.DataFile, error) {
+	t, sources, dropped := r.table, r.sources, r.dropped
+	w, err := t.newWriter(ctx, r.stage, fileKind{like: sources[0], sorted: true})
 	if err != nil {
 		return nil, err
 	}
 	defer w.Abort()
+	w.rollAt(r.target)
 	s := &sorter{columns: t.sortColumns(), limit: min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes)}
 	defer s.close()
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
@@ -88,7 +90,7 @@ func (t *Table) rewriteSorted(ctx context.Context, stage *Stage, sources []*File
 	if !after.SameRows(before) {
 		return nil, unproven("the sorted rows are not the live rows that were read")
 	}
-	return w.Close()
+	return w.closeAll()
 }
 
 // keyed is rows with their sort keys.

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"sync"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -18,20 +16,8 @@ import (
 // to read one, it is seldom the fault of one table.
 var ErrUnwritable = errors.New("storage refused a write")
 
-// allTables holds the directories of a graph's tables.
-const allTables = "tables"
-
-// Directory is where a table's new files go, whatever location its metadata gives.
-func Directory(tableUUID string) string { return allTables + "/" + tableUUID }
-
-func newKey(tableUUID, folder, suffix string) string {
-	return path.Join(Directory(tableUUID), folder, graph.NewID()+suffix)
-}
-
-// Stage creates the files of a change, and remembers them for its commit. It
-// is safe for concurrent use.
+// Stage remembers the new files of a change, for its commit. It is safe for concurrent use.
 type Stage struct {
-	graph *graph.Graph
 	// proves says that each Parquet file is read back and checked.
 	proves bool
 
@@ -39,12 +25,12 @@ type Stage struct {
 	keys []string
 }
 
-// NewStage starts a set of staged files in g.
-func NewStage(g *graph.Graph) *Stage { return &Stage{graph: g} }
+// NewStage starts an empty set of staged files.
+func NewStage() *Stage { return &Stage{} }
 
 // NewRewriteStage is NewStage for files that will take the place of others. Each of its
 // Parquet files is read back, and refused unless it holds its rows and its figures are true.
-func NewRewriteStage(g *graph.Graph) *Stage { return &Stage{graph: g, proves: true} }
+func NewRewriteStage() *Stage { return &Stage{proves: true} }
 
 // Keys returns the keys of the files completed so far.
 func (s *Stage) Keys() []string {
@@ -53,18 +39,17 @@ func (s *Stage) Keys() []string {
 	return slices.Clone(s.keys)
 }
 
-func (s *Stage) completed(key string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.keys = append(s.keys, key)
-}
-
-func (s *Stage) write(ctx context.Context, key string, data []byte) error {
-	if err := storage.Write(ctx, s.graph.Store, key, data); err != nil {
-		return unwritable(err)
+// Write stages a file whole.
+func (s *Stage) Write(ctx context.Context, files Files, key string, data []byte) error {
+	file, err := s.Create(ctx, files, key)
+	if err != nil {
+		return err
 	}
-	s.completed(key)
-	return nil
+	defer file.Abort()
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	return file.Complete()
 }
 
 func unwritable(err error) error {
@@ -74,36 +59,51 @@ func unwritable(err error) error {
 	return fault.Internal(fmt.Errorf("%w: %w", ErrUnwritable, err), "a table's file cannot be written")
 }
 
-// sink is a staged file being streamed.
-type sink struct {
-	stage  *Stage
-	key    string
-	file   storage.Writer
-	buffer *bufio.Writer
-	size   int64
+// NewKey names a new file of the table.
+func (t *Table) NewKey(folder Folder, suffix string) string {
+	return t.Files.Key(folder, storage.NewID()+suffix)
 }
 
-func (s *Stage) create(ctx context.Context, key string) (*sink, error) {
-	file, err := s.graph.Store.Create(ctx, key)
+// StagedFile is a staged file being streamed.
+type StagedFile struct {
+	Key string
+	// Size counts the bytes written so far.
+	Size int64
+
+	stage  *Stage
+	file   storage.Writer
+	buffer *bufio.Writer
+}
+
+// Create starts a file, which joins the stage when it is completed.
+func (s *Stage) Create(ctx context.Context, files Files, key string) (*StagedFile, error) {
+	file, err := files.Create(ctx, key)
 	if err != nil {
 		return nil, unwritable(err)
 	}
-	return &sink{stage: s, key: key, file: file, buffer: bufio.NewWriterSize(file, 64<<10)}, nil
+	return &StagedFile{Key: key, stage: s, file: file, buffer: bufio.NewWriterSize(file, 16<<10)}, nil
 }
 
-func (s *sink) Write(p []byte) (int, error) {
-	n, err := s.buffer.Write(p)
-	s.size += int64(n)
+// Write implements io.Writer.
+func (f *StagedFile) Write(p []byte) (int, error) {
+	n, err := f.buffer.Write(p)
+	f.Size += int64(n)
 	return n, unwritable(err)
 }
 
-func (s *sink) complete() error {
-	if err := s.buffer.Flush(); err != nil {
+// Complete closes the file.
+func (f *StagedFile) Complete() error {
+	if err := f.buffer.Flush(); err != nil {
 		return unwritable(err)
 	}
-	if err := s.file.Close(); err != nil {
+	if err := f.file.Close(); err != nil {
 		return unwritable(err)
 	}
-	s.stage.completed(s.key)
+	f.stage.mu.Lock()
+	defer f.stage.mu.Unlock()
+	f.stage.keys = append(f.stage.keys, f.Key)
 	return nil
 }
+
+// Abort discards the file, unless it was completed.
+func (f *StagedFile) Abort() { f.file.Abort() }

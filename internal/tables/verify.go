@@ -12,8 +12,8 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/splice"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // The remedies for a file's faults.
@@ -49,7 +49,7 @@ func (t *Table) VerifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 }
 
 func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault, error) {
-	stored, err := t.openFile(ctx, f.Path)
+	stored, err := t.Files.Open(ctx, f.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -96,12 +96,8 @@ func (t *Table) verifyValues(ctx context.Context, f *File) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s, err := t.fetch(ctx, f)
-	if err != nil {
-		return "", err
-	}
 	survey := layout.NewSurvey()
-	if err := t.read(ctx, s, schema, func(_ int64, batch arrow.RecordBatch) error { return survey.Add(batch) }); err != nil {
+	if err := t.ReadColumns(ctx, f, schema, func(_ int64, batch arrow.RecordBatch) error { return survey.Add(batch) }); err != nil {
 		return "", err
 	}
 	if claim := falseClaim(f.Data, schema, survey.Summary(), false); claim != "" {

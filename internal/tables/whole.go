@@ -11,33 +11,25 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // Another engine's manifest list has no checksum, and still decodes if it is cut at the end of an Avro block.
 // This file decides whether a list is whole from what else is known of its snapshot.
 
-// pinned is what Graphkeep counted in a snapshot when it committed the table.
-type pinned struct {
-	// list is the snapshot's manifest list, and empty if nothing was counted.
-	list   string
-	counts graph.Counts
+// Counted is what a warehouse counted in a snapshot when it committed the table.
+type Counted struct {
+	// List is the snapshot's manifest list, and empty if nothing was counted.
+	List                          string
+	DataFiles, DeleteFiles, Bytes int64
 }
 
-func pinnedBy(entry graph.Entry, metadata table.Metadata) pinned {
-	if current := metadata.CurrentSnapshot(); current != nil {
-		return pinned{current.ManifestList, entry.Counts}
-	}
-	return pinned{}
-}
-
-func (p pinned) files() fileCounts { return fileCounts{p.counts.Fragments, p.counts.DeleteFiles} }
+func (p Counted) files() fileCounts { return fileCounts{p.DataFiles, p.DeleteFiles} }
 
 // check compares the files of a snapshot with what was counted, if it was.
-func (p pinned) check(snapshot *table.Snapshot, contents *Contents) error {
-	if p.list != snapshot.ManifestList {
+func (p Counted) check(snapshot *table.Snapshot, contents *Contents) error {
+	if p.List != snapshot.ManifestList {
 		return nil
 	}
 	found := fileCounts{int64(len(contents.Fragments)), int64(len(contents.Deletes))}
@@ -46,9 +38,9 @@ func (p pinned) check(snapshot *table.Snapshot, contents *Contents) error {
 		bytes += file.Bytes
 	}
 	// Damage adds no file. There are more if a list was restored after it was counted.
-	if found.fewerThan(p.files()) || found == p.files() && bytes != p.counts.Bytes {
+	if found.fewerThan(p.files()) || found == p.files() && bytes != p.Bytes {
 		return damaged(fmt.Errorf("%s leads to %v files of %d bytes, and was committed with %v of %d",
-			p.list, found, bytes, p.files(), p.counts.Bytes))
+			p.List, found, bytes, p.files(), p.Bytes))
 	}
 	return nil
 }
@@ -109,11 +101,11 @@ func (t *Table) checkWhole(ctx context.Context, snapshot *table.Snapshot, listed
 	switch {
 	case !counts.known:
 		whole = true
-	case t.pinned.list == snapshot.ManifestList && counts.live.fewerThan(t.pinned.files()):
+	case t.Counted.List == snapshot.ManifestList && counts.live.fewerThan(t.Counted.files()):
 	case counts.live == totals && len(listed) > 0:
 		whole = true
 	case counts.lacksOwn:
-	case t.pinned.list == snapshot.ManifestList:
+	case t.Counted.List == snapshot.ManifestList:
 		whole = true
 	case !counts.live.fewerThan(totals):
 		whole, err = t.keepsParentsFiles(ctx, snapshot, counts)
@@ -174,7 +166,7 @@ func (t *Table) SpareWitnesses(ctx context.Context, due []int64) ([]int64, error
 	for _, snapshot := range t.Metadata.Snapshots() {
 		near := neighbours[snapshot.SnapshotID]
 		keepsOne := slices.ContainsFunc(near, func(id int64) bool { return !going[id] })
-		if going[snapshot.SnapshotID] || keepsOne || len(near) == 0 || snapshot.ManifestList == t.pinned.list {
+		if going[snapshot.SnapshotID] || keepsOne || len(near) == 0 || snapshot.ManifestList == t.Counted.List {
 			continue
 		}
 		counts, err := t.witness(ctx, &snapshot)
@@ -221,7 +213,7 @@ func (t *Table) witness(ctx context.Context, snapshot *table.Snapshot) (listCoun
 
 // checkListSize keeps a client's commit, whose other lists may not have been checked yet, from filling memory.
 func (t *Table) checkListSize(ctx context.Context, snapshot *table.Snapshot) error {
-	file, err := t.openFile(ctx, snapshot.ManifestList)
+	file, err := t.Files.Open(ctx, snapshot.ManifestList)
 	if err != nil {
 		return err
 	}

@@ -3,13 +3,14 @@ package tables
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/splice"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 // The ends of the names of Parquet files. The first release's data files have no word before ".parquet".
@@ -64,9 +65,11 @@ type Writer struct {
 	modes  map[int]metricsMode
 	layout *splice.Layout
 
-	sink    *sink
+	file    *StagedFile
 	parquet *splice.Writer
 	rows    int64
+	// rolled holds the files that were ended at the target size.
+	rolled []iceberg.DataFile
 }
 
 // NewWriter starts a data file in the partition of like, which is nil for an unpartitioned table.
@@ -74,27 +77,27 @@ func (t *Table) NewWriter(ctx context.Context, stage *Stage, like *File) (*Write
 	return t.newWriter(ctx, stage, fileKind{like: like})
 }
 
-func (t *Table) newWriter(ctx context.Context, stage *Stage, file fileKind) (*Writer, error) {
-	w, suffix := &Writer{fileKind: file, ctx: ctx, table: t, schema: t.schema}, dataSuffix
-	if file.content == iceberg.EntryContentData {
+func (t *Table) newWriter(ctx context.Context, stage *Stage, kind fileKind) (*Writer, error) {
+	w, suffix := &Writer{fileKind: kind, ctx: ctx, table: t, schema: t.schema}, dataSuffix
+	if kind.content == iceberg.EntryContentData {
 		w.modes = t.metricsModes()
 	} else {
 		// Whole paths as bounds let a reader skip the file.
 		w.schema, suffix = iceberg.PositionalDeleteSchema, deletesSuffix
 		w.modes = map[int]metricsMode{pathField: fullBounds, positionField: fullBounds}
 	}
-	options, err := t.fileOptions(file.content)
+	options, err := t.fileOptions(kind.content)
 	if err != nil {
 		return nil, err
 	}
-	options.Reencode = file.reencode
+	options.Reencode = kind.reencode
 	if w.layout, err = layoutOf(w.schema); err != nil {
 		return nil, err
 	}
-	if w.sink, err = stage.create(ctx, newKey(t.uuid, "data", suffix)); err != nil {
+	if w.file, err = stage.Create(ctx, t.Files, t.NewKey(DataFolder, suffix)); err != nil {
 		return nil, err
 	}
-	if w.parquet, err = w.layout.NewWriter(w.sink, options); err != nil {
+	if w.parquet, err = w.layout.NewWriter(w.file, options); err != nil {
 		w.Abort()
 		return nil, err
 	}
@@ -102,13 +105,13 @@ func (t *Table) newWriter(ctx context.Context, stage *Stage, file fileKind) (*Wr
 }
 
 // Path is the location that the table's manifests will give the file.
-func (w *Writer) Path() string { return w.table.graph.Store.Location(w.sink.key) }
+func (w *Writer) Path() string { return w.table.Files.Location(w.file.Key) }
 
 // Rows counts the rows written so far.
 func (w *Writer) Rows() int64 { return w.rows }
 
 // Bytes counts the bytes of the completed row groups.
-func (w *Writer) Bytes() int64 { return w.sink.size }
+func (w *Writer) Bytes() int64 { return w.file.Size }
 
 // Write appends rows.
 func (w *Writer) Write(batch arrow.RecordBatch) error {
@@ -125,19 +128,48 @@ func (w *Writer) WriteGroup(batch arrow.RecordBatch) error {
 }
 
 // Abort discards the file, unless it was closed.
-func (w *Writer) Abort() { w.sink.file.Abort() }
+func (w *Writer) Abort() { w.file.Abort() }
 
 // Close completes the file and describes it for a manifest. If its stage proves files, it reads the file back.
 func (w *Writer) Close() (iceberg.DataFile, error) {
 	written, err := w.parquet.Close(w.ctx)
-	if err == nil {
-		err = w.sink.complete()
-	}
 	if err != nil {
 		return nil, err
 	}
+	return w.complete(written)
+}
+
+// minRolledBytes keeps a very small target size from making files that are mostly footer.
+const minRolledBytes = 64 << 10
+
+// rollAt makes the writer end its file at about a size, and go on in another.
+func (w *Writer) rollAt(bytes int64) {
+	w.parquet.RollAt(max(bytes, minRolledBytes), func(written *splice.Summary) (io.Writer, error) {
+		entry, err := w.complete(written)
+		if err != nil {
+			return nil, err
+		}
+		next, err := w.file.stage.Create(w.ctx, w.table.Files, w.table.NewKey(DataFolder, dataSuffix))
+		if err != nil {
+			return nil, err
+		}
+		w.rolled, w.file = append(w.rolled, entry), next
+		return next, nil
+	})
+}
+
+// closeAll is Close for a writer that may have rolled.
+func (w *Writer) closeAll() ([]iceberg.DataFile, error) {
+	last, err := w.Close()
+	return append(w.rolled, last), err
+}
+
+func (w *Writer) complete(written *splice.Summary) (iceberg.DataFile, error) {
+	if err := w.file.Complete(); err != nil {
+		return nil, err
+	}
 	entry, err := w.entry(written)
-	if err == nil && w.sink.stage.proves {
+	if err == nil && w.file.stage.proves {
 		err = w.prove(entry, written)
 	}
 	return entry, err
@@ -151,7 +183,7 @@ func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
 	if spec == nil {
 		return nil, damaged(fmt.Errorf("table %s has no partition spec %d", w.table.Key, w.like.Partition.Spec))
 	}
-	entry, err := iceberg.NewDataFileBuilder(*spec, w.content, w.Path(), iceberg.ParquetFile, partition, nil, nil, written.Rows, w.sink.size)
+	entry, err := iceberg.NewDataFileBuilder(*spec, w.content, w.Path(), iceberg.ParquetFile, partition, nil, nil, written.Rows, w.file.Size)
 	if err != nil {
 		return nil, fmt.Errorf("describe a file: %w", err)
 	}

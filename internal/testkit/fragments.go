@@ -10,16 +10,17 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // HeadTable opens a table of the head.
-func (g *Graph) HeadTable(key string) *tables.Table {
+func (g *Graph) HeadTable(key string) *native.Table {
 	ctx := context.Background()
 	_, head, err := g.Head(ctx)
 	require.NoError(g.t, err)
 	entry, _, err := g.Lookup(ctx, head, key)
 	require.NoError(g.t, err)
-	opened, err := tables.Open(ctx, g.Graph, entry)
+	opened, err := native.Open(ctx, g.Graph, entry)
 	require.NoError(g.t, err)
 	return opened
 }
@@ -28,7 +29,7 @@ func (g *Graph) HeadTable(key string) *tables.Table {
 // for each would. fill gives each its rows, whose ids must be new.
 func (g *Graph) AddFragments(key string, count int, fill func(fragment int, rows *array.RecordBuilder)) {
 	_, err := g.BeginAt(0).Commit(context.Background(), graph.About{Actor: "test"}, func(ctx context.Context, _ *graph.Commit) ([]graph.Update, error) {
-		t, stage, change := g.HeadTable(key), tables.NewStage(g.Graph), tables.Change{Operation: table.OpAppend}
+		t, stage, change := g.HeadTable(key), tables.NewStage(), tables.Change{Operation: table.OpAppend}
 		form, err := t.ArrowSchema()
 		require.NoError(g.t, err)
 		for fragment := range count {

@@ -16,8 +16,11 @@ import (
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // GraphName is the one graph of a test's cluster.
@@ -104,13 +107,13 @@ func SortedLines(text string) []string {
 // NewRun returns an optimize of every table, to adjust and then run.
 func (g *Graph) NewRun() *maintenance.Optimize {
 	return &maintenance.Optimize{
-		Graph: g.Graph, Bounds: Bounds(), Log: slog.New(slog.DiscardHandler),
-		About: graph.About{Actor: "test", Kind: string(contract.KindOptimize), Nonce: graph.NewID()},
+		Warehouse: native.Warehouse(g.Graph), Bounds: Bounds(), Log: slog.New(slog.DiscardHandler),
+		About: warehouse.About{Actor: "test", Kind: string(contract.KindOptimize), Nonce: graph.NewID()},
 	}
 }
 
 // Optimize runs an optimize of every table.
-func (g *Graph) Optimize() maintenance.Result {
+func (g *Graph) Optimize() record.Result {
 	result, err := g.NewRun().Run(context.Background())
 	require.NoError(g.t, err)
 	return result
@@ -118,7 +121,7 @@ func (g *Graph) Optimize() maintenance.Result {
 
 // Status describes the head's tables, by key.
 func (g *Graph) Status() map[string]contract.TableStatus {
-	status, err := maintenance.Status(context.Background(), g.Graph, Bounds(), true)
+	status, err := maintenance.Status(context.Background(), native.Warehouse(g.Graph), Bounds(), true)
 	require.NoError(g.t, err)
 	byKey := map[string]contract.TableStatus{}
 	for _, table := range status.Tables {

@@ -18,7 +18,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 )
@@ -79,7 +78,7 @@ func TestSubmissionsAreCheckedInOrder(t *testing.T) {
 		head := r.data.Log()[0].Commit
 		for range record.MaxUnresolved {
 			doubt := *current.Active
-			doubt.OperationID, doubt.State, doubt.Claim = client.NewOperationID(), contract.StatePublishing, &graph.Candidate{Commit: "c", Parent: head}
+			doubt.OperationID, doubt.State, doubt.Claim = client.NewOperationID(), contract.StatePublishing, &record.Claim{Commit: "c", Parent: head}
 			current.Unresolved = append(current.Unresolved, &doubt)
 		}
 		current.Deployment, current.MarkMS = &record.Deployment{ID: "D"}, new(ulid.Timestamp(time.Now().Add(2*time.Hour)))

@@ -1,0 +1,80 @@
+package compact
+
+import (
+	"context"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+// destination is where the surviving rows of a source went.
+type destination struct {
+	// files are its merge's, in whose rows its own start at offset.
+	files  []*tables.File
+	offset int64
+	// dropped and matched are as in Source.
+	dropped, matched *roaring64.Bitmap
+}
+
+// of returns the new place of a row that was not dropped, if the merge kept the order.
+func (d destination) of(position uint64) (path string, row int64) {
+	files, row := d.files, d.offset+int64(position-d.dropped.Rank(position))
+	for len(files) > 1 && row >= files[0].Rows {
+		row, files = row-files[0].Rows, files[1:]
+	}
+	return files[0].Path, row
+}
+
+// carryDeletes replaces the remaining delete files that name a merge's source, such as those which
+// landed during the merge. Each row that they take has a known new place, or was dropped.
+func (r *rebase) carryDeletes(ctx context.Context) error {
+	var sources []*tables.File
+	partitions := map[tables.Partition][]*tables.File{}
+	for _, file := range r.contents.Fragments {
+		partitions[file.Partition] = append(partitions[file.Partition], file)
+		if r.change.Remove[file.Path] {
+			sources = append(sources, file)
+		}
+	}
+	remaining := slices.DeleteFunc(tables.Covering(r.contents.Deletes, sources), func(f *tables.File) bool { return r.change.Remove[f.Path] })
+	for _, deletes := range byPartition(remaining) {
+		if err := r.carry(ctx, deletes, partitions[deletes[0].Partition]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// carry deals with delete files of one partition, which has those data files.
+func (r *rebase) carry(ctx context.Context, deletes, data []*tables.File) error {
+	read, err := r.table.ReadDeletes(ctx, deletes)
+	if err != nil {
+		return err
+	}
+	if err := r.table.CheckDeletes(ctx, read, data); err != nil {
+		return err
+	}
+	applied := tables.Applied(read, data)
+	if !slices.ContainsFunc(data, func(f *tables.File) bool { return r.change.Remove[f.Path] && applied[f.Path] != nil }) {
+		return nil
+	}
+	carried := tables.Positions{}
+	for path, positions := range applied {
+		to, isSource := r.moved[path]
+		if !isSource {
+			carried[path] = positions
+			continue
+		}
+		for rows := roaring64.AndNot(positions, to.dropped).Iterator(); rows.HasNext(); {
+			carried.Add(to.of(rows.Next()))
+		}
+	}
+	written, err := r.table.WriteDeletes(ctx, r.stage, deletes[0], carried)
+	r.change.Add = append(r.change.Add, tables.Additions(written...)...)
+	for _, file := range deletes {
+		r.change.Remove[file.Path] = true
+	}
+	return err
+}

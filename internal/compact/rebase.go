@@ -1,0 +1,262 @@
+package compact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/graphkeep/graphkeep/internal/dataset/index"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+// The conflicts of a merge with another commit.
+const (
+	rewritten tables.Conflict = "another commit removed a file that the rewrite had read"
+	reordered tables.Conflict = "another commit deleted rows by position from a file whose rows the rewrite had sorted"
+	backdated tables.Conflict = "another commit added a file under an old sequence number, which changes what equality deletes apply to"
+)
+
+// Rebased is staged work as a change to its table's current state.
+type Rebased struct {
+	Table *tables.Table
+	// Files are the keys of the staged files that Table needs.
+	Files []string
+	// Conflicts has one for each merge that no longer fits, and is left out.
+	Conflicts []tables.Conflict
+
+	Removed, Added, AddedBytes, RemovedDeletes uint64
+}
+
+// Rebase stages the manifests of the table with all the work that still fits it. If there were
+// merges and none does, its error is the first one's tables.Conflict.
+func Rebase(ctx context.Context, t *tables.Table, stage *tables.Stage, staged *Staged) (Rebased, error) {
+	r := &rebase{
+		Staged: staged, table: t, stage: stage, change: tables.Change{Operation: table.OpReplace, Remove: map[string]bool{}},
+		moved: map[string]destination{}, disturbed: map[tables.Partition]bool{},
+	}
+	for _, step := range []func(context.Context) error{r.read, r.swapMerges, r.foldDeletes, r.carryDeletes, r.apply} {
+		if err := step(ctx); err != nil {
+			return Rebased{}, err
+		}
+	}
+	return r.result, nil
+}
+
+type rebase struct {
+	*Staged
+	table *tables.Table
+	stage *tables.Stage
+
+	contents *tables.Contents
+	live     map[string]*tables.File
+	// deleted holds the rows that position deletes now take.
+	deleted tables.Positions
+	// folded are the delete files that the plan knew and that are still there. foldedGone says that some are not.
+	folded     []*tables.File
+	foldedGone bool
+	// unknown holds the equality deletes that the plan did not know, though they are as old as what it read.
+	unknown *tables.Equality
+
+	// moved holds the sources of the merges that fit. disturbed holds the partitions of those that do not.
+	moved     map[string]destination
+	disturbed map[tables.Partition]bool
+	change    tables.Change
+	result    Rebased
+}
+
+// stillLive is nil for a file that was removed, even if it was then added again: other deletes apply to it now.
+func (r *rebase) stillLive(path string) *tables.File {
+	if file := r.live[path]; file != nil && file.Sequence <= r.Sequence {
+		return file
+	}
+	return nil
+}
+
+func (r *rebase) read(ctx context.Context) (err error) {
+	if r.contents, err = r.table.Contents(ctx); err != nil {
+		return err
+	}
+	if err := r.table.Rewritable(r.contents); err != nil {
+		return err
+	}
+	r.live = tables.ByPath(r.contents.Files())
+	for _, path := range r.Folded {
+		if file := r.stillLive(path); file != nil {
+			r.folded = append(r.folded, file)
+		} else {
+			r.foldedGone = true
+		}
+	}
+	known := tables.ByPath(r.folded)
+	r.unknown = r.table.Equality(slices.DeleteFunc(slices.Clone(r.contents.Deletes), func(f *tables.File) bool {
+		return known[f.Path] != nil || f.Sequence > r.Sequence
+	}))
+	r.deleted, err = r.table.Deleted(ctx, r.contents.Deletes, r.contents.Fragments)
+	return err
+}
+
+func (r *rebase) swapMerges(context.Context) error {
+	for _, output := range r.Outputs {
+		err := r.swap(output)
+		conflict, conflicts := errors.AsType[tables.Conflict](err)
+		if !conflicts && err != nil {
+			return err
+		}
+		if !conflicts {
+			continue
+		}
+		r.result.Conflicts = append(r.result.Conflicts, conflict)
+		for _, source := range output.Sources {
+			if file := r.live[source.Path]; file != nil {
+				r.disturbed[file.Partition] = true
+			}
+		}
+	}
+	if len(r.Outputs) > 0 && len(r.moved) == 0 {
+		return r.result.Conflicts[0]
+	}
+	return nil
+}
+
+// swap puts a merge's files in the place of its sources, or changes nothing.
+func (r *rebase) swap(output Output) error {
+	files, err := r.unpack(output.files())
+	if err != nil {
+		return err
+	}
+	places, offset := make([]destination, len(output.Sources)), int64(0)
+	for i, source := range output.Sources {
+		places[i] = destination{files: files, offset: offset}
+		if places[i].dropped, err = source.Dropped.unpack(); err != nil {
+			return err
+		}
+		if places[i].matched, err = source.Matched.unpack(); err != nil {
+			return err
+		}
+		if err := r.checkSource(source.Path, places[i], output.Sorted); err != nil {
+			return err
+		}
+		offset += r.live[source.Path].Rows - int64(places[i].dropped.GetCardinality())
+	}
+	for i, source := range output.Sources {
+		r.change.Remove[source.Path], r.moved[source.Path] = true, places[i]
+		r.result.Removed++
+	}
+	for _, file := range files {
+		r.add(file)
+		r.result.Added++
+		r.result.AddedBytes += uint64(file.Bytes)
+	}
+	return nil
+}
+
+// checkSource returns the conflict, if any, that keeps a merge from replacing one of its sources.
+func (r *rebase) checkSource(path string, to destination, sorted bool) error {
+	file, deleted := r.stillLive(path), cmp.Or(r.deleted[path], roaring64.New())
+	restored := roaring64.AndNot(to.dropped, roaring64.Or(deleted, to.matched))
+	switch {
+	case file == nil, !restored.IsEmpty(), r.foldedGone && !to.matched.IsEmpty():
+		return rewritten
+	case r.unknown.MayApply(file):
+		return backdated
+	case sorted && !roaring64.AndNot(deleted, to.dropped).IsEmpty():
+		return reordered
+	}
+	return nil
+}
+
+func (r *rebase) unpack(packed []tables.Packed) ([]*tables.File, error) {
+	files := make([]*tables.File, len(packed))
+	for i := range packed {
+		data, err := r.table.Unpack(packed[i])
+		if err != nil {
+			return nil, err
+		}
+		files[i] = r.table.FileOf(data)
+	}
+	return files, nil
+}
+
+// add gives a staged file the sequence number of the snapshot that was read, so that every later delete still counts as later.
+func (r *rebase) add(file *tables.File) {
+	r.change.Add = append(r.change.Add, tables.Addition{Data: file.Data, Sequence: &r.Sequence})
+}
+
+// foldDeletes removes the delete files that the work has made needless. A fold assumes that all its
+// partition's merges land. Where it cannot be used, carryDeletes deals with the files that it was for.
+func (r *rebase) foldDeletes(context.Context) error {
+	staying := slices.DeleteFunc(slices.Clone(r.contents.Fragments), func(f *tables.File) bool { return r.change.Remove[f.Path] })
+	for _, file := range r.table.Equality(r.folded).Dangling(staying) {
+		r.change.Remove[file.Path] = true
+	}
+	remainders, err := r.unpack(r.Remainders)
+	if err != nil || r.foldedGone {
+		return err
+	}
+	for _, file := range r.folded {
+		if file.Positional() && !r.disturbed[file.Partition] {
+			r.change.Remove[file.Path] = true
+		}
+	}
+	for _, file := range remainders {
+		if !r.disturbed[file.Partition] {
+			r.add(file)
+		}
+	}
+	return nil
+}
+
+// apply makes the change, and checks that it leaves the table as many rows.
+func (r *rebase) apply(ctx context.Context) (err error) {
+	if r.Examined && len(r.result.Conflicts) == 0 {
+		r.change.Set = tables.Examined(r.Sequence)
+	}
+	r.recordFiles()
+	if len(r.change.Remove)+len(r.change.Set) == 0 && r.contents.ManifestWork() == "" {
+		return rewritten
+	}
+	r.result.RemovedDeletes = uint64(len(r.change.Remove)) - r.result.Removed
+	if r.result.Table, err = r.table.Apply(ctx, r.stage, r.change); err != nil {
+		return err
+	}
+	after, err := r.result.Table.LiveRows(ctx)
+	if err != nil {
+		return err
+	}
+	return checkRows(after, r.survivors())
+}
+
+// recordFiles names the sidecars of the data files that will be live, and notes the staged files that the change needs.
+func (r *rebase) recordFiles() {
+	needed := map[string]bool{}
+	for _, added := range r.change.Add {
+		needed[added.Data.FilePath()] = true
+	}
+	sidecars := slices.DeleteFunc(slices.Clone(r.Sidecars), func(s index.Sidecar) bool {
+		stays := r.live[s.Fragment] != nil && !r.change.Remove[s.Fragment]
+		return !s.Kind.Kept(r.table) || !stays && !needed[s.Fragment]
+	})
+	index.Record(r.table, &r.change, sidecars)
+	for _, sidecar := range sidecars {
+		needed[r.table.Files.Location(sidecar.Key)] = true
+	}
+	r.result.Files = slices.DeleteFunc(slices.Clone(r.Files), func(key string) bool { return !needed[r.table.Files.Location(key)] })
+}
+
+// survivors counts the rows that the table must hold after the change, before
+// newer equality deletes: its live rows, less those that the merges matched.
+func (r *rebase) survivors() (rows int64) {
+	gone := tables.Positions{}
+	gone.Merge(r.deleted)
+	for path, to := range r.moved {
+		gone.Merge(tables.Positions{path: to.matched})
+	}
+	for _, file := range r.contents.Fragments {
+		rows += file.Rows - gone.Count(file.Path)
+	}
+	return rows
+}

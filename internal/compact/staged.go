@@ -1,0 +1,84 @@
+package compact
+
+import (
+	"slices"
+
+	"github.com/graphkeep/graphkeep/internal/dataset/index"
+	"github.com/graphkeep/graphkeep/internal/tables"
+)
+
+// Result is what one task, or several, have staged. Its JSON is in run journals.
+type Result struct {
+	Outputs []Output `json:"outputs"`
+	// Folded are the paths of the delete files that were applied. Remainders hold what the position
+	// deletes among them take from the data files that stay.
+	Folded     []string        `json:"folded"`
+	Remainders []tables.Packed `json:"residue"`
+	Sidecars   []index.Sidecar `json:"sidecars"`
+	// Files are the keys of all that was written.
+	Files []string `json:"files"`
+}
+
+// Output is one merge's new data files: the rows of its sources in order, less the dropped ones.
+type Output struct {
+	// File is nil if no row was left. More holds the files after the first, which the first release does not know of.
+	File    *tables.Packed  `json:"file,omitzero"`
+	More    []tables.Packed `json:"more,omitempty"`
+	Sources []Source        `json:"sources"`
+	// Sorted means that the rows are in the table's sort order instead.
+	Sorted bool `json:"sorted,omitzero"`
+}
+
+func (o Output) files() []tables.Packed {
+	if o.File == nil {
+		return nil
+	}
+	return append([]tables.Packed{*o.File}, o.More...)
+}
+
+// Source is a data file that a merge read.
+type Source struct {
+	Path string `json:"path"`
+	// Dropped holds the positions of the rows left out, and Matched those of them that equality deletes took.
+	Dropped packedRows `json:"dropped,omitempty"`
+	Matched packedRows `json:"matched,omitempty"`
+}
+
+// Staged is a table's unpublished work.
+type Staged struct {
+	UUID string `json:"uuid"`
+	// Sequence is that of the snapshot that was read.
+	Sequence int64 `json:"sequence"`
+	Result
+	// Examined says that the first release's data files which stay were found sound.
+	Examined bool `json:"examined,omitzero"`
+	// MendsManifests says that the table is worth a commit even if no file changes.
+	MendsManifests bool `json:"mends_manifests,omitzero"`
+}
+
+// Add takes in the result of a task.
+func (s *Staged) Add(r Result) {
+	s.Outputs = append(s.Outputs, r.Outputs...)
+	s.Folded = append(s.Folded, r.Folded...)
+	s.Remainders = append(s.Remainders, r.Remainders...)
+	s.Sidecars = append(s.Sidecars, r.Sidecars...)
+	s.Files = append(s.Files, r.Files...)
+}
+
+// Empty reports whether publishing the work would change nothing.
+func (s *Staged) Empty() bool {
+	return len(s.Outputs)+len(s.Folded)+len(s.Sidecars) == 0 && !s.Examined && !s.MendsManifests
+}
+
+// Rolled reports whether a merge wrote more than one file.
+func (s *Staged) Rolled() bool {
+	return slices.ContainsFunc(s.Outputs, func(o Output) bool { return len(o.More) > 0 })
+}
+
+// Count is how many data files the work removes and adds.
+func (s *Staged) Count() (removed, added uint64) {
+	for _, output := range s.Outputs {
+		removed, added = removed+uint64(len(output.Sources)), added+uint64(len(output.files()))
+	}
+	return removed, added
+}

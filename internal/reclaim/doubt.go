@@ -1,0 +1,82 @@
+package reclaim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"syscall"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse/native"
+)
+
+// doubts holds, by UUID, the tables of which a cleanup deletes nothing, because it cannot tell what they need.
+type doubts map[string]doubt
+
+type doubt struct {
+	key   string
+	cause error
+}
+
+// add keeps a table's first cause.
+func (d doubts) add(entry graph.Entry, cause error) {
+	if _, known := d[entry.UUID]; !known {
+		d[entry.UUID] = doubt{entry.Key, cause}
+	}
+}
+
+// cover reports whether an object is in the directory of a table in doubt.
+func (d doubts) cover(key string) bool {
+	_, covered := d[native.OwnerOf(key)]
+	return covered
+}
+
+// tableFaults are the causes that lie in what a table has stored, and that trying again does not cure.
+// The last five are how storage refuses a path that damage has garbled.
+var tableFaults = []error{
+	storage.ErrDamaged, fs.ErrNotExist, tables.ErrBarred,
+	fs.ErrInvalid, syscall.EINVAL, syscall.EISDIR, syscall.ENOTDIR, syscall.ENAMETOOLONG,
+}
+
+// ofOneTable reports whether an error in reading a table is that table's own, and not a fault of storage.
+func ofOneTable(err error) bool {
+	if errors.Is(err, tables.ErrUnwritable) {
+		return false
+	}
+	caused := slices.ContainsFunc(tableFaults, func(cause error) bool { return errors.Is(err, cause) })
+	return caused || fault.Is(err, contract.CodeBadRequest)
+}
+
+func unlessOfOneTable(err error) error {
+	if ofOneTable(err) {
+		return nil
+	}
+	return err
+}
+
+// withFailures returns an outcome that lists the tables in doubt, in key order.
+func (c *Cleanup) withFailures(ctx context.Context, outcome contract.Outcome, d doubts) contract.Outcome {
+	failed := slices.SortedFunc(maps.Values(d), func(a, b doubt) int { return cmp.Compare(a.key, b.key) })
+	if more := len(failed) - record.MaxListedTables; more > 0 {
+		outcome.MoreTables = map[contract.TableState]uint64{contract.TableFailed: uint64(more)}
+	}
+	for i, table := range failed {
+		detail := fault.Cut(fault.Public(table.cause).Message)
+		if c.Log != nil {
+			detail = fault.Detail(ctx, c.Log.With("table", table.key), table.cause)
+		}
+		if i < record.MaxListedTables {
+			listed := contract.TableOutcome{TypeKey: table.key, Outcome: contract.TableFailed, Detail: detail}
+			outcome.Tables = append(outcome.Tables, listed)
+		}
+	}
+	return outcome
+}
