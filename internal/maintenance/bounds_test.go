@@ -87,6 +87,7 @@ func TestBoundedRunsResumeUntilEveryTableIsDone(t *testing.T) {
 				require.Equal(t, contract.TableOutcome{
 					TypeKey: key, Outcome: contract.TableOptimized, FragmentsRemoved: 3, FragmentsAdded: 1,
 					DurationMS: outcome.Tables[0].DurationMS, SourceBytes: outcome.Tables[0].SourceBytes,
+					BytesWritten: g.Status()[key].Bytes,
 				}, outcome.Tables[0])
 				if resumeAt = outcome.ResumeAt; i < 2 {
 					require.Equal(t, "optimized "+reason+" "+reason, statesOf(outcome.Tables))
@@ -173,6 +174,8 @@ func TestADryRunPredictsTheRunAndWritesNothing(t *testing.T) {
 	g.Faults.Intercept(nil)
 	actual := runAll(t, run).Outcome.Tables
 	predicted[1].Detail, actual[0].DurationMS, actual[1].DurationMS = "", 0, 0
+	// A dry run does not predict these.
+	predicted[1].BytesWritten, predicted[1].DeleteFilesRemoved = g.Status()[itemTable].Bytes, 1
 	require.Equal(t, predicted, actual)
 	require.False(t, g.Status()[itemTable].NeedsOptimize)
 }

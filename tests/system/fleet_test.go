@@ -16,6 +16,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/testkit"
@@ -30,17 +31,26 @@ func TestFleet(t *testing.T) {
 	running := make(chan struct{}, 7)
 	cases := map[string]func(*testing.T){}
 	for name, test := range map[string]func(*testing.T, *fleet){
-		"two front ends and two workers":           wholeFleet,
-		"a worker is killed in a rewrite":          killedWorker(inRewrite),
-		"a worker is killed after its swap":        killedWorker(afterSwap),
-		"a worker is frozen in a rewrite":          frozenWorker(writesFragment, false),
-		"a worker is frozen before its swap":       frozenWorker(advancesMain, true),
-		"workers are restarted one after another":  rollingRestart,
-		"Temporal is restarted":                    restartedTemporal,
-		"Temporal is slow to answer":               slowTemporal,
-		"a front end is lost":                      lostFrontEnd,
-		"S3 answers 500":                           unreliableS3(testkit.S3Error(500, "InternalError")),
-		"S3 answers 503":                           unreliableS3(testkit.S3Error(503, "SlowDown")),
+		"two front ends and two workers":          wholeFleet,
+		"a worker is killed in a rewrite":         killedWorker(inRewrite),
+		"a worker is killed after its swap":       killedWorker(afterSwap),
+		"a worker is frozen in a rewrite":         frozenWorker(writesFragment, false),
+		"a worker is frozen before its swap":      frozenWorker(advancesMain, true),
+		"workers are restarted one after another": rollingRestart,
+		"Temporal is restarted":                   restartedTemporal,
+		"Temporal is slow to answer":              slowTemporal,
+		"a front end is lost":                     lostFrontEnd,
+		"S3 answers 500":                          unreliableS3(testkit.S3Error(500, "InternalError")),
+		"S3 answers 503":                          unreliableS3(testkit.S3Error(503, "SlowDown")),
+		"S3 is away for 30 s in a rewrite":        outage(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, ".parquet") }),
+		"S3 is away for 30 s at the swap": outage(func(r *http.Request) bool {
+			return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, graph.RefKey)
+		}),
+		"three workers share a table, and two go":  sharedTable,
+		"no worker takes a table's tasks":          abandonedTasks,
+		"a table's tasks are cancelled":            cancelledTasks,
+		"the first release is the front end":       firstReleaseFront,
+		"the first release is the worker":          firstReleaseWorker,
 		"S3 loses answers":                         unreliableS3(testkit.DropAnswer),
 		"S3 falls silent after the swap":           silentS3,
 		"credentials expire":                       expiredCredentials,

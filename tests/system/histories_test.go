@@ -67,6 +67,17 @@ func TestRecordHistories(t *testing.T) {
 	require.NoError(t, err)
 	saveEnded("cleanup", id)
 
+	r.kill()
+	r.serve(smallTarget)
+	addCities(r.data, 200)
+	id = r.submit()
+	saveEnded("spread", id)
+	for _, event := range r.history(id, "") {
+		if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child != nil {
+			save("tasks", child.GetWorkflowExecution().GetWorkflowId())
+		}
+	}
+
 	r.createSchedule("scheduler", everySecond)
 	launcher := fmt.Sprintf("graphkeep-%s-often-", r.record().Terminal[0].SchemaIdentityDomain)
 	due := r.awaitFiring("submitted", func(f contract.Firing) bool { return f.Outcome == contract.FiringSubmitted }).At

@@ -642,6 +642,9 @@ class TableOutcome(TypedDict):
     fragments_added: int
     duration_ms: int
     source_bytes: NotRequired[int]
+    bytes_written: NotRequired[int]
+    delete_files_removed: NotRequired[int]
+    tasks_deferred: NotRequired[int]
     arrow_fallbacks: NotRequired[int]
 
 
@@ -936,10 +939,17 @@ class Resolution(TypedDict):
 
 
 class Progress(TypedDict):
-    """Progress counts the tables that a live operation has visited."""
+    """Progress says how far a live operation has come."""
 
     tables_done: int
     tables_total: int
+    table: NotRequired[str]
+    tasks_done: NotRequired[int]
+    tasks_total: NotRequired[int]
+    files_done: NotRequired[int]
+    files_total: NotRequired[int]
+    bytes_done: NotRequired[int]
+    bytes_total: NotRequired[int]
 
 
 class Operation(TypedDict):

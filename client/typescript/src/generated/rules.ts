@@ -703,7 +703,17 @@ export const rules: Rules = {
    {"name":"idempotency_key","shape":{"kind":"string"}},
    {"name":"lane_intent","nullable":true,"shape":{"kind":"object","name":"DevelopmentLaneIntent"}}
   ],
-  "Progress": [{"name":"tables_done","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},{"name":"tables_total","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
+  "Progress": [
+   {"name":"tables_done","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"tables_total","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"table","optional":true,"shape":{"kind":"string"}},
+   {"name":"tasks_done","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"tasks_total","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_done","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_total","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_done","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_total","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
   "QueryDevelopmentLaneRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"tenant_ref","shape":{"kind":"string","text":"printable","max_bytes":512}},
@@ -850,6 +860,9 @@ export const rules: Rules = {
    {"name":"fragments_added","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"duration_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"source_bytes","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_written","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"delete_files_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"tasks_deferred","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"arrow_fallbacks","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "TableStatus": [

@@ -999,10 +999,21 @@ export interface PrivateWorkItem {
   lane_intent: DevelopmentLaneIntent | null;
 }
 
-/** Progress counts the tables that a live operation has visited. */
+/** Progress says how far a live operation has come. */
 export interface Progress {
+  /** TablesDone counts the tables that an optimize has visited, and Table is the key of the one that it is at. */
   tables_done: bigint;
   tables_total: bigint;
+  table?: string;
+  /** TasksDone counts that table's finished tasks. */
+  tasks_done?: bigint;
+  tasks_total?: bigint;
+  /** FilesDone counts the files that a cleanup has deleted. */
+  files_done?: bigint;
+  files_total?: bigint;
+  /** BytesDone is the size of what those tasks have read, or of those files. */
+  bytes_done?: bigint;
+  bytes_total?: bigint;
 }
 
 /** QueryDevelopmentLaneRequest names one hold of a tenant. */
@@ -1204,6 +1215,11 @@ export interface TableOutcome {
   fragments_added: bigint;
   duration_ms: bigint;
   source_bytes?: bigint;
+  /** BytesWritten is the size of the new data files. */
+  bytes_written?: bigint;
+  delete_files_removed?: bigint;
+  /** TasksDeferred counts the tasks of an optimized table that a conflict or a ceiling left to a later run. */
+  tasks_deferred?: bigint;
   /** ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way. */
   arrow_fallbacks?: bigint;
 }
