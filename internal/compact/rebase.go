@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -232,19 +233,20 @@ func (r *rebase) apply(ctx context.Context) (err error) {
 
 // recordFiles names the sidecars of the data files that will be live, and notes the staged files that the change needs.
 func (r *rebase) recordFiles() {
+	// A staged file's name is unique. Its location may differ between processes that see the warehouse under different paths.
 	needed := map[string]bool{}
 	for _, added := range r.change.Add {
-		needed[added.Data.FilePath()] = true
+		needed[path.Base(added.Data.FilePath())] = true
 	}
 	sidecars := slices.DeleteFunc(slices.Clone(r.Sidecars), func(s index.Sidecar) bool {
 		stays := r.live[s.Fragment] != nil && !r.change.Remove[s.Fragment]
-		return !s.Kind.Kept(r.table) || !stays && !needed[s.Fragment]
+		return !s.Kind.Kept(r.table) || !stays && !needed[path.Base(s.Fragment)]
 	})
 	index.Record(r.table, &r.change, sidecars)
 	for _, sidecar := range sidecars {
-		needed[r.table.Files.Location(sidecar.Key)] = true
+		needed[path.Base(sidecar.Key)] = true
 	}
-	r.result.Files = slices.DeleteFunc(slices.Clone(r.Files), func(key string) bool { return !needed[r.table.Files.Location(key)] })
+	r.result.Files = slices.DeleteFunc(slices.Clone(r.Files), func(key string) bool { return !needed[path.Base(key)] })
 }
 
 // survivors counts the rows that the table must hold after the change, before
