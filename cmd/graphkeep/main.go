@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/config"
 )
 
@@ -71,6 +72,8 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 			a.log = slog.New(slog.NewTextHandler(a.stderr, options))
 		}
 		slog.SetDefault(a.log)
+		budget.Set(a.settings.MemoryBytes())
+		budget.LimitRuntime()
 		return body(command.Context(), args)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
@@ -26,6 +27,7 @@ type Executed struct {
 }
 
 // Execute stages a task's files under new names, so it may run any number of times, also at once.
+// It first waits for its share of memory.
 // adjacencyBytes bounds its adjacency sidecars. With an error, Files still lists what was written.
 func Execute(ctx context.Context, t *tables.Table, task Task, adjacencyBytes int64) (Executed, error) {
 	e := &executor{Task: task, table: t, stage: tables.NewRewriteStage(), adjacencyBytes: adjacencyBytes}
@@ -44,6 +46,11 @@ type executor struct {
 
 func (e *executor) run(ctx context.Context) (err error) {
 	defer pipeline.Recover(&err)
+	ctx, release, err := budget.Tasks.Take(ctx, e.table.RewriteBytes())
+	if err != nil {
+		return err
+	}
+	defer release()
 	switch e.Kind {
 	case Merge:
 		return e.merge(ctx)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/coordination/seal"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/textfile"
@@ -42,7 +43,7 @@ type Settings struct {
 	LogLevel    slog.Level
 	LogFormat   string
 
-	workerTasks                 int64
+	workerTasks, memoryBytes    int64
 	tokensJSON, tokensFile      string
 	certificateFile, tlsKeyFile string
 }
@@ -81,6 +82,7 @@ func (s *Settings) table() []Setting {
 		{runSourceBytesName, "", "the most bytes that one run rewrites", ceiling(&s.Optimize.RunSourceBytes)},
 		{"OPTIMIZE_PARTIAL", "false", "do the tasks of a table that fit its ceilings, and not defer it whole", boolean(&s.Optimize.Partial)},
 		{"WORKER_TASKS", "0", "tasks that one process runs at once, or 0 for one on each core", number(&s.workerTasks, 0, 1024)},
+		{"MEMORY_BYTES", "", "the memory for rewrites, loads and exports, if not half of the container's or machine's", number(&s.memoryBytes, 64<<20, 1<<50)},
 		{"CLEANUP_GRACE_SECONDS", "86400", "how long cleanup spares a file that no commit reached", seconds(&s.CleanupGrace, 0)},
 		{"ICEBERG_ALLOWED_PREFIXES", "", "directories and URLs outside the root where Iceberg tables may have files, with commas between", prefixes(&s.AllowedPrefixes)},
 		{"COORDINATION_DATABASE_URL", "", "keep work items and lanes in this PostgreSQL database, not in SQLite", text(&s.Coordination.DatabaseURL)},
@@ -115,6 +117,9 @@ func (s *Settings) validate() error {
 
 // WorkerTasks is how many tasks one process runs at once.
 func (s *Settings) WorkerTasks() int { return cmp.Or(int(s.workerTasks), runtime.GOMAXPROCS(0)) }
+
+// MemoryBytes is the size of the process's memory budget.
+func (s *Settings) MemoryBytes() int64 { return cmp.Or(s.memoryBytes, budget.Default()) }
 
 // Tokens reads the server's bearer tokens, which only a server needs.
 func (s *Settings) Tokens() (*access.Tokens, error) {

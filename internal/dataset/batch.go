@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// bufferBytes bounds the input that a load holds, over all its tables, before it writes some out.
-	bufferBytes = 32 << 20
 	// tableWorkers is how many tables of one commit are prepared at once.
 	tableWorkers = 8
 	// restagings is how often a commit is tried again after a cleanup took its files.
@@ -36,6 +34,8 @@ type batch struct {
 	tables   map[string]*pendingTable
 	rows     uint64
 	buffered int
+	// bytes is the size of all the lines so far.
+	bytes int
 }
 
 // pendingTable is one table's part of a batch.
@@ -95,8 +95,9 @@ func (b *batch) added(ctx context.Context, p *pendingTable, id string, at origin
 		p.replaced = append(p.replaced, earlier)
 	}
 	p.ids[id] = here
+	b.bytes += size
 	b.rows, b.buffered, p.buffered = b.rows+1, b.buffered+size, p.buffered+size
-	if b.buffered < bufferBytes {
+	if int64(b.buffered) < bufferBytes() {
 		return nil
 	}
 	largest := slices.MaxFunc(slices.Collect(maps.Values(b.tables)), func(x, y *pendingTable) int { return x.buffered - y.buffered })

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -53,6 +54,7 @@ type loader struct {
 	graph  *graph.Graph
 	parser rows.Parser
 	batch  *batch
+	shares shares
 	// overwritten holds the tables that an earlier commit of this load has emptied.
 	overwritten map[string]bool
 	result      contract.LoadResult
@@ -64,6 +66,8 @@ func (load Load) Run(ctx context.Context, g *graph.Graph, inputs iter.Seq2[Input
 	if l.Mode != contract.LoadAppend && l.Mode != contract.LoadMerge && l.Mode != contract.LoadOverwrite {
 		return l.result, fault.Invalid("mode %.40q is not append, merge or overwrite", l.Mode)
 	}
+	l.shares = shares{}
+	defer l.shares.release()
 	defer func() { l.batch.abort() }()
 	for input, err := range inputs {
 		if err == nil {
@@ -92,25 +96,29 @@ func (l *loader) partly(err error) error {
 
 func (l *loader) read(ctx context.Context, input Input) error {
 	at := origin{input: &inputName{fmt.Sprintf("%.200q", input.Name), "line"}}
-	lines := rows.NDJSON(input.Reader, strings.HasSuffix(strings.ToLower(input.Name), ".gz"))
+	onLongLine := func() error { return l.shares.forLongLine(ctx) }
+	lines := rows.NDJSON(input.Reader, strings.HasSuffix(strings.ToLower(input.Name), ".gz"), onLongLine)
 	if l.Table != "" {
 		file, release, err := seekable(input.Reader)
 		if err != nil {
 			return err
 		}
 		defer release()
+		if err := l.shares.forBuffer(ctx); err != nil {
+			return err
+		}
 		pending, err := l.pending(ctx, l.Table)
 		if err != nil {
 			return err
 		}
-		at.input.unit, lines = "row", rows.Parquet(ctx, file, pending.table.Type)
+		at.input.unit, lines = "row", rows.Parquet(ctx, file, pending.table.Type, onLongLine)
 	} else if strings.HasSuffix(strings.ToLower(input.Name), ".parquet") {
 		return fault.Invalid("%s: a Parquet file needs --table, the key of the table that it fills", at.input.name)
 	}
 
 	for line, err := range lines {
 		if at.number++; err != nil {
-			return at.refuse(err)
+			return cmp.Or(context.Cause(ctx), at.refuse(err))
 		}
 		if len(line) > 0 {
 			if err := l.add(ctx, at, line); err != nil {
@@ -141,6 +149,9 @@ func (l *loader) add(ctx context.Context, at origin, text []byte) error {
 	}
 	if l.batch.rows == l.BatchRows {
 		return l.commit(ctx)
+	}
+	if l.batch.bytes > smallLoad {
+		return l.shares.forBuffer(ctx)
 	}
 	return nil
 }

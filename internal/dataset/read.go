@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -17,10 +18,22 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
-// Export writes the rows of one commit as load lines: nodes, then edges.
+const (
+	// exportBytes is about what an export holds.
+	exportBytes = 16 << 20
+	// An export writes its lines once it has writeBytes of them.
+	writeBytes = 256 << 10
+)
+
+// Export writes the rows of one commit as load lines: nodes, then edges. It first waits for its share of memory.
 func Export(ctx context.Context, g *graph.Graph, request contract.ExportRequest, out io.Writer) error {
+	ctx, release, err := budget.Exports.Take(ctx, exportBytes)
+	if err != nil {
+		return err
+	}
+	defer release()
 	var entries []graph.Entry
-	err := g.View(ctx, func(ref graph.Ref, commit *graph.Commit) (err error) {
+	err = g.View(ctx, func(ref graph.Ref, commit *graph.Commit) (err error) {
 		if request.At != "" {
 			if commit, err = g.Retained(ctx, ref, request.At); err != nil {
 				return err
@@ -41,14 +54,19 @@ func Export(ctx context.Context, g *graph.Graph, request contract.ExportRequest,
 		}
 		encoder := rows.NewEncoder(t.Type)
 		err := t.Scan(ctx, func(batch arrow.RecordBatch) (err error) {
-			lines = lines[:0]
 			for row := range int(batch.NumRows()) {
 				if lines, err = encoder.Append(lines, batch, row); err != nil {
 					return err
 				}
+				if len(lines) < writeBytes && row < int(batch.NumRows())-1 {
+					continue
+				}
+				if _, err := out.Write(lines); err != nil {
+					return err
+				}
+				lines = lines[:0]
 			}
-			_, err = out.Write(lines)
-			return err
+			return nil
 		})
 		if err != nil {
 			return err

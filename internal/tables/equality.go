@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -83,6 +84,9 @@ func (e *Equality) Match(ctx context.Context, fragments []*File) (Positions, err
 		return matched, nil
 	}
 	sets, err := e.load(ctx, fragments[0].Partition)
+	if errors.Is(err, errManyKeys) {
+		return e.matchSorted(ctx, fragments)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,10 +95,11 @@ func (e *Equality) Match(ctx context.Context, fragments []*File) (Positions, err
 			return nil, err
 		}
 		for _, set := range sets {
-			err := set.each(ctx, e.table, s, func(position int64, key []byte) {
+			err := set.each(ctx, e.table, s, func(position int64, key []byte) error {
 				if s.Sequence < set.newest[string(key)] {
 					matched.Add(s.Path, position)
 				}
+				return nil
 			})
 			if err != nil {
 				return nil, err
@@ -113,15 +118,7 @@ func (e *Equality) load(ctx context.Context, partition Partition) (all []*keySet
 			_, _ = fmt.Fprintf(identity, "%q %d ", file.Path, file.Sequence) // a hash takes any bytes
 		}
 		key := t.CacheKey(fmt.Sprint("keys of schema ", t.schema.ID), string(identity.Sum(nil)))
-		sets, err := cache.Load(t.Cache, key, func() (sets []*keySet, size int, err error) {
-			sets, err = t.readKeySets(ctx, files)
-			for _, set := range sets {
-				for key := range set.newest {
-					size += len(key) + keyEntryBytes
-				}
-			}
-			return sets, size, err
-		})
+		sets, err := cache.Load(t.Cache, key, func() ([]*keySet, int, error) { return t.readKeySets(ctx, files) })
 		if err != nil {
 			return nil, err
 		}
@@ -137,17 +134,16 @@ const keyEntryBytes = 56
 type keySet struct {
 	schema  *iceberg.Schema
 	columns []fieldPath
+	files   []*File
 	// newest gives the highest sequence number that deletes each key.
 	newest map[string]int64
 }
 
-func (t *Table) readKeySets(ctx context.Context, files []*File) (sets []*keySet, _ error) {
+// keySets groups delete files by their key columns. It reads nothing.
+func (t *Table) keySets(files []*File) (sets []*keySet, err error) {
 	byColumns := map[string]*keySet{}
-	for s, err := range t.sources(ctx, files) {
-		if err != nil {
-			return nil, err
-		}
-		ids := slices.Sorted(slices.Values(s.Data.EqualityFieldIDs()))
+	for _, file := range files {
+		ids := slices.Sorted(slices.Values(file.Data.EqualityFieldIDs()))
 		set := byColumns[fmt.Sprint(ids)]
 		if set == nil {
 			if set, err = t.newKeySet(ids); err != nil {
@@ -155,12 +151,34 @@ func (t *Table) readKeySets(ctx context.Context, files []*File) (sets []*keySet,
 			}
 			sets, byColumns[fmt.Sprint(ids)] = append(sets, set), set
 		}
-		err = set.each(ctx, t, s, func(_ int64, key []byte) { set.newest[string(key)] = max(set.newest[string(key)], s.Sequence) })
-		if err != nil {
-			return nil, err
-		}
+		set.files = append(set.files, file)
 	}
 	return sets, nil
+}
+
+// readKeySets returns the keys of delete files and the memory that they take, or errManyKeys.
+func (t *Table) readKeySets(ctx context.Context, files []*File) (sets []*keySet, size int, err error) {
+	if sets, err = t.keySets(files); err != nil {
+		return nil, 0, err
+	}
+	limit := int(keyBytes())
+	for _, set := range sets {
+		err := set.eachOf(ctx, t, set.files, func(file int, _ int64, key []byte) error {
+			newest, known := set.newest[string(key)]
+			set.newest[string(key)] = max(newest, set.files[file].Sequence)
+			if !known {
+				size += len(key) + keyEntryBytes
+			}
+			if size > limit {
+				return errManyKeys
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	return sets, size, nil
 }
 
 // newKeySet takes each column from the newest schema that has it: a delete
@@ -202,8 +220,26 @@ func graft(fields, from []iceberg.NestedField, path fieldPath) []iceberg.NestedF
 	return fields
 }
 
+// eachOf is each for several files. It tells visit the index of the file.
+func (k *keySet) eachOf(
+	ctx context.Context, t *Table, files []*File, visit func(file int, position int64, key []byte) error,
+) error {
+	file := 0
+	for s, err := range t.sources(ctx, files) {
+		if err != nil {
+			return err
+		}
+		err = k.each(ctx, t, s, func(position int64, key []byte) error { return visit(file, position, key) })
+		if err != nil {
+			return err
+		}
+		file++
+	}
+	return nil
+}
+
 // each calls visit with the key of every row of a file. A null equals a null.
-func (k *keySet) each(ctx context.Context, t *Table, s source, visit func(position int64, key []byte)) error {
+func (k *keySet) each(ctx context.Context, t *Table, s source, visit func(position int64, key []byte) error) error {
 	var key []byte
 	return t.read(ctx, s, k.schema, func(first int64, batch arrow.RecordBatch) error {
 		for row := range int(batch.NumRows()) {
@@ -215,7 +251,9 @@ func (k *keySet) each(ctx context.Context, t *Table, s source, visit func(positi
 					key = appendKey(append(key, 1), value.Any())
 				}
 			}
-			visit(first+int64(row), key)
+			if err := visit(first+int64(row), key); err != nil {
+				return err
+			}
 		}
 		return nil
 	})

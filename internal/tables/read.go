@@ -21,6 +21,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
+	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
@@ -34,6 +35,9 @@ const (
 	batchRows  = 16 << 10
 	batchBytes = 8 << 20
 )
+
+// fittedBatchBytes is the size of a batch. Each is copied several times on its way.
+func fittedBatchBytes() int64 { return budget.Fit(8*batchBytes) / 8 }
 
 // source is a file on its way to being read.
 type source struct {
@@ -107,7 +111,6 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 	var chunks []splice.Span
 	for _, group := range stored.MetaData().RowGroups {
 		rows += group.NumRows
-		limit = min(limit, max(group.NumRows, 1)*batchBytes/max(group.TotalByteSize, 1)+1)
 		for _, chunk := range group.Columns {
 			m := chunk.MetaData
 			chunks = append(chunks, splice.ChunkSpan(m.GetDictionaryPageOffset(), m.DataPageOffset, m.TotalCompressedSize))
@@ -119,7 +122,7 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 	r.checked.Guard(chunks)
 	// An Arrow schema that the writer left would bring back its dictionaries, views and zones.
 	stored.MetaData().FileMetaData.KeyValueMetadata = nil
-	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: limit}, memory.DefaultAllocator)
+	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
 	if err != nil {
 		return damaged(err)
 	}
@@ -130,6 +133,14 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 	if err != nil {
 		return err
 	}
+	if limit > 1 {
+		fitting, err := splice.BatchRows(stored, leaves, fittedBatchBytes())
+		if err != nil {
+			return damaged(err)
+		}
+		limit = min(limit, fitting)
+	}
+	columns.Props.BatchSize = limit
 	r.records, err = columns.GetRecordReader(ctx, leaves, nil)
 	return damaged(err)
 }

@@ -41,6 +41,13 @@ func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, drop
 	return result, err
 }
 
+// RewriteBytes is about the most memory that a Rewrite takes, or the Match before it or an index after.
+func (t *Table) RewriteBytes() int64 {
+	// A Rewrite reports properties that are not valid.
+	options, _ := t.fileOptions(iceberg.EntryContentData)
+	return options.MemoryBytes()
+}
+
 // rewrite is the arguments of one Rewrite.
 type rewrite struct {
 	table   *Table

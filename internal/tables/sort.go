@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sort"
 
@@ -18,16 +17,18 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/budget"
+	"github.com/graphkeep/graphkeep/internal/budget/spill"
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 const (
 	// Rows beyond sortBytes go to a temporary file as sorted runs. A merge holds
-	// one of each run's runPieces.
-	sortBytes = 64 << 20
-	runPieces = 128
-	// keyFootprint is about what a row's sort key takes in memory.
+	// one of each run's runPieces, and takes at most mergedRuns at once.
+	sortBytes  = 64 << 20
+	runPieces  = 128
+	mergedRuns = 64
+	// keyFootprint is about what a row's sort key takes in memory, apart from its own bytes.
 	keyFootprint = 64
 )
 
@@ -61,8 +62,8 @@ func (r rewrite) sort(ctx context.Context) ([]iceberg.DataFile, error) {
 	}
 	defer w.Abort()
 	w.rollAt(r.target)
-	s := &sorter{columns: t.sortColumns(), limit: min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes)}
-	defer s.close()
+	s := &sorter{columns: t.sortColumns(), limit: budget.Fit(min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes))}
+	defer s.file.Close()
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
 	before, after := w.layout.NewSurvey(), w.layout.NewSurvey()
 	for source, err := range t.sources(ctx, sources) {
@@ -104,9 +105,8 @@ type sorter struct {
 	columns     []sortColumn
 	limit, size int64
 	held        []keyed
-	spill       *os.File
-	// ends are the offsets in spill at which the runs end.
-	ends []int64
+	file        spill.File
+	runs        []io.Reader
 }
 
 func (s *sorter) key(batch arrow.RecordBatch) keyed {
@@ -137,9 +137,11 @@ func (s *sorter) add(ctx context.Context, batch arrow.RecordBatch) error {
 	if batch.NumRows() == 0 {
 		return nil
 	}
-	s.held, s.size = append(s.held, s.key(batch)), s.size+batch.NumRows()*keyFootprint
-	for _, column := range batch.Columns() {
-		s.size += int64(column.Data().SizeInBytes())
+	added := s.key(batch)
+	s.held = append(s.held, added)
+	s.size += sizeOf(batch)
+	for _, key := range added.keys {
+		s.size += int64(len(key)) + keyFootprint
 	}
 	if s.size < s.limit {
 		return nil
@@ -147,8 +149,15 @@ func (s *sorter) add(ctx context.Context, batch arrow.RecordBatch) error {
 	return s.writeRun(ctx)
 }
 
-// emitSorted gives the rows of parts in order, in at most that many pieces.
-func emitSorted(ctx context.Context, parts []keyed, pieces int, emit func(arrow.RecordBatch) error) (err error) {
+func sizeOf(batch arrow.RecordBatch) (size int64) {
+	for _, column := range batch.Columns() {
+		size += int64(column.Data().SizeInBytes())
+	}
+	return size
+}
+
+// emitSorted gives the rows of parts in order, in pieces of about that many bytes with their keys.
+func emitSorted(ctx context.Context, parts []keyed, pieceBytes int64, emit func(arrow.RecordBatch) error) (err error) {
 	if len(parts) == 0 {
 		return nil
 	}
@@ -171,7 +180,8 @@ func emitSorted(ctx context.Context, parts []keyed, pieces int, emit func(arrow.
 		order[i] = int32(i)
 	}
 	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(bytes.Compare(keys[a], keys[b]), cmp.Compare(a, b)) })
-	for rows := range slices.Chunk(order, len(order)/pieces+1) {
+	rowBytes := sizeOf(all)/int64(len(order)) + keyFootprint
+	for rows := range slices.Chunk(order, int(pieceBytes/rowBytes)+1) {
 		piece, err := takeRows(ctx, all, rows)
 		if err == nil {
 			err = emit(piece)
@@ -183,29 +193,28 @@ func emitSorted(ctx context.Context, parts []keyed, pieces int, emit func(arrow.
 	return nil
 }
 
-func spillFailure(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fault.Internal(err, "the temporary file of a sort cannot be used")
-}
-
-func (s *sorter) writeRun(ctx context.Context) (err error) {
+// writeRun moves the rows that are held to the file.
+func (s *sorter) writeRun(ctx context.Context) error {
 	if len(s.held) == 0 {
 		return nil
 	}
-	if s.spill == nil {
-		if s.spill, err = os.CreateTemp("", "graphkeep-sort-"); err != nil {
-			return spillFailure(err)
-		}
-		// Where an open file can lose its name, even a killed process leaves nothing.
-		_ = os.Remove(s.spill.Name())
+	held := s.held
+	s.held, s.size = nil, 0
+	run := ipc.NewWriter(&s.file)
+	return s.endRun(run, emitSorted(ctx, held, s.limit/runPieces, run.Write))
+}
+
+// endRun completes a run, unless its writing failed.
+func (s *sorter) endRun(run *ipc.Writer, failure error) error {
+	if failure != nil {
+		return spill.Failure(failure)
 	}
-	run := ipc.NewWriter(s.spill, ipc.WithSchema(s.held[0].rows.Schema()))
-	err = errors.Join(emitSorted(ctx, s.held, runPieces, run.Write), run.Close())
-	end, seekErr := s.spill.Seek(0, io.SeekCurrent)
-	s.held, s.size, s.ends = nil, 0, append(s.ends, end)
-	return spillFailure(cmp.Or(err, seekErr))
+	if err := run.Close(); err != nil {
+		return spill.Failure(err)
+	}
+	written, err := s.file.EndRun()
+	s.runs = append(s.runs, written)
+	return spill.Failure(err)
 }
 
 // sortedRun is a run being merged. It has ended when no keys are left.
@@ -220,25 +229,38 @@ func (s *sorter) refill(run *sortedRun) error {
 		batch.Retain()
 		run.keyed = s.key(batch)
 	}
-	return spillFailure(run.reader.Err())
+	return spill.Failure(run.reader.Err())
 }
 
 // drain gives all the rows in order.
 func (s *sorter) drain(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	if s.spill == nil {
-		return emitSorted(ctx, s.held, 1+int(s.size/batchBytes), emit)
+	if len(s.runs) == 0 {
+		return emitSorted(ctx, s.held, fittedBatchBytes(), emit)
 	}
 	if err := s.writeRun(ctx); err != nil {
 		return err
 	}
-	var runs []*sortedRun
-	var start int64
-	for _, end := range s.ends {
-		reader, err := ipc.NewReader(io.NewSectionReader(s.spill, start, end-start))
-		if err != nil {
-			return spillFailure(err)
+	for len(s.runs) > mergedRuns {
+		count := min(mergedRuns, len(s.runs)-mergedRuns+1)
+		oldest := s.runs[:count]
+		s.runs = s.runs[count:]
+		run := ipc.NewWriter(&s.file)
+		if err := s.endRun(run, s.merge(ctx, oldest, s.limit/runPieces, run.Write)); err != nil {
+			return err
 		}
-		runs, start = append(runs, &sortedRun{reader: reader}), end
+	}
+	return s.merge(ctx, s.runs, fittedBatchBytes(), emit)
+}
+
+// merge gives the rows of some runs in order.
+func (s *sorter) merge(ctx context.Context, stored []io.Reader, pieceBytes int64, emit func(arrow.RecordBatch) error) error {
+	var runs []*sortedRun
+	for _, run := range stored {
+		reader, err := ipc.NewReader(run)
+		if err != nil {
+			return spill.Failure(err)
+		}
+		runs = append(runs, &sortedRun{reader: reader})
 	}
 	for {
 		for _, run := range runs {
@@ -249,7 +271,7 @@ func (s *sorter) drain(ctx context.Context, emit func(arrow.RecordBatch) error) 
 		if runs = slices.DeleteFunc(runs, func(run *sortedRun) bool { return len(run.keys) == 0 }); len(runs) == 0 {
 			return nil
 		}
-		if err := emitSorted(ctx, takeReady(runs), 1, emit); err != nil {
+		if err := emitSorted(ctx, takeReady(runs), pieceBytes, emit); err != nil {
 			return err
 		}
 	}
@@ -267,10 +289,4 @@ func takeReady(runs []*sortedRun) (ready []keyed) {
 		}
 	}
 	return ready
-}
-
-func (s *sorter) close() {
-	if s.spill != nil {
-		_, _ = s.spill.Close(), os.Remove(s.spill.Name()) // it holds nothing that is still needed
-	}
 }

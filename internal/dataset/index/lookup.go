@@ -89,10 +89,11 @@ func findIDs(ctx context.Context, t *tables.Table, fragment *tables.File, ids []
 		return matches, nil
 	}
 	if fragment.Rows > cachedIDRows {
-		err := Keys.read(ctx, t, fragment, func(row int64, id, _ string) {
+		err := Keys.read(ctx, t, fragment, func(row int64, id, _ string) error {
 			if i, found := slices.BinarySearch(ids, id); found {
 				matches = append(matches, keyfile.Match{Key: ids[i], Row: row})
 			}
+			return nil
 		})
 		return matches, err
 	}
@@ -120,9 +121,10 @@ type heldID struct {
 func sortedIDs(ctx context.Context, t *tables.Table, fragment *tables.File) ([]heldID, error) {
 	return cache.Load(t.Cache, t.CacheKey("ids", fragment.Path), func() (held []heldID, size int, err error) {
 		held = make([]heldID, 0, fragment.Rows)
-		err = Keys.read(ctx, t, fragment, func(row int64, id, _ string) {
+		err = Keys.read(ctx, t, fragment, func(row int64, id, _ string) error {
 			held = append(held, heldID{strings.Clone(id), row})
 			size += len(id) + 32
+			return nil
 		})
 		slices.SortFunc(held, func(a, b heldID) int { return strings.Compare(a.id, b.id) })
 		return held, size, err
@@ -161,13 +163,14 @@ func findEdges(ctx context.Context, t *tables.Table, fragment *tables.File, node
 	if linked {
 		return matches, nil
 	}
-	err := Adjacency.read(ctx, t, fragment, func(row int64, near, far string) {
+	err := Adjacency.read(ctx, t, fragment, func(row int64, near, far string) error {
 		if entering {
 			near, far = far, near
 		}
 		if near == node {
 			matches = append(matches, keyfile.Match{Row: row, Value: strings.Clone(far)})
 		}
+		return nil
 	})
 	return matches, err
 }

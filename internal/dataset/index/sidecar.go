@@ -98,7 +98,9 @@ func Record(t *tables.Table, change *tables.Change, added []Sidecar) {
 
 // read calls visit with the key columns of each row of a fragment: the id,
 // or for Adjacency the two ends. The strings are valid during the call.
-func (k Kind) read(ctx context.Context, t *tables.Table, fragment *tables.File, visit func(row int64, first, second string)) error {
+func (k Kind) read(
+	ctx context.Context, t *tables.Table, fragment *tables.File, visit func(row int64, first, second string) error,
+) error {
 	fields := []iceberg.NestedField{t.Schema().Field(0)}
 	if k == Adjacency {
 		fields = []iceberg.NestedField{t.Schema().Field(1), t.Schema().Field(2)}
@@ -106,7 +108,9 @@ func (k Kind) read(ctx context.Context, t *tables.Table, fragment *tables.File, 
 	return t.ReadColumns(ctx, fragment, iceberg.NewSchema(0, fields...), func(start int64, batch arrow.RecordBatch) error {
 		first, second := batch.Column(0).(*array.String), batch.Column(len(fields)-1).(*array.String)
 		for i := range first.Len() {
-			visit(start+int64(i), first.Value(i), second.Value(i))
+			if err := visit(start+int64(i), first.Value(i), second.Value(i)); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -114,17 +118,17 @@ func (k Kind) read(ctx context.Context, t *tables.Table, fragment *tables.File, 
 
 // Write stages a fragment's sidecar of at most limit bytes.
 func (k Kind) Write(ctx context.Context, t *tables.Table, stage *tables.Stage, fragment *tables.File, limit int64) (_ Sidecar, err error) {
-	var keys *keyfile.Builder
-	if k == Keys {
-		keys = keyfile.NewBuilder(fragment.Rows)
-		err = k.read(ctx, t, fragment, func(row int64, id, _ string) { keys.Add("", id, row, "") })
-	} else {
-		keys = keyfile.NewBuilder(2 * fragment.Rows)
-		err = k.read(ctx, t, fragment, func(row int64, from, to string) {
-			keys.Add(fromEnd, from, row, to)
-			keys.Add(toEnd, to, row, from)
-		})
-	}
+	keys := keyfile.NewBuilder()
+	defer keys.Close()
+	err = k.read(ctx, t, fragment, func(row int64, first, second string) error {
+		if k == Keys {
+			return keys.Add("", first, row, "")
+		}
+		if err := keys.Add(fromEnd, first, row, second); err != nil {
+			return err
+		}
+		return keys.Add(toEnd, second, row, first)
+	})
 	if err != nil {
 		return Sidecar{}, err
 	}
@@ -134,7 +138,7 @@ func (k Kind) Write(ctx context.Context, t *tables.Table, stage *tables.Stage, f
 		return Sidecar{}, err
 	}
 	defer out.Abort()
-	if err := keys.Write(limited{out, limit}, k.subject(fragment)); err != nil {
+	if err := keys.Write(ctx, limited{out, limit}, k.subject(fragment)); err != nil {
 		return Sidecar{}, err
 	}
 	return Sidecar{Kind: k, Fragment: fragment.Path, Key: out.Key, Bytes: out.Size}, out.Complete()

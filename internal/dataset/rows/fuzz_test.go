@@ -64,7 +64,7 @@ func FuzzLoad(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
-		for text, err := range rows.NDJSON(bytes.NewReader(input), bytes.HasPrefix(input, []byte("\x1f\x8b"))) {
+		for text, err := range rows.NDJSON(bytes.NewReader(input), bytes.HasPrefix(input, []byte("\x1f\x8b")), func() error { return nil }) {
 			if err != nil || len(text) == 0 {
 				continue
 			}

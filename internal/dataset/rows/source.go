@@ -20,15 +20,19 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/tables/splice"
 	"github.com/graphkeep/graphkeep/internal/textfile"
 )
 
 // MaxLineBytes bounds one line of input.
 const MaxLineBytes = 64 << 20
 
+// longLineBytes is the size from which a line is long, and that of a batch of Parquet rows.
+const longLineBytes = 1 << 20
+
 // NDJSON yields each line of a file, blank ones too, without the space around
-// it. A line is valid until the next.
-func NDJSON(r io.Reader, gzipped bool) iter.Seq2[[]byte, error] {
+// it. A line is valid until the next. It calls onLong before each further read of a long line.
+func NDJSON(r io.Reader, gzipped bool, onLong func() error) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		if gzipped {
 			unzipped, err := gzip.NewReader(r)
@@ -38,7 +42,7 @@ func NDJSON(r io.Reader, gzipped bool) iter.Seq2[[]byte, error] {
 			}
 			r = unzipped
 		}
-		source := &lineSource{reader: textfile.NewReader(r)}
+		source := &lineSource{reader: textfile.NewReader(r), onLong: onLong}
 		lines := bufio.NewScanner(source)
 		lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
 		lines.Split(source.split)
@@ -56,6 +60,7 @@ func NDJSON(r io.Reader, gzipped bool) iter.Seq2[[]byte, error] {
 // lineSource splits its text at LF, CRLF and CR.
 type lineSource struct {
 	reader io.Reader
+	onLong func() error
 	failed bool
 	// searched is how much of the pending line has no line end. A long line arrives
 	// in many reads, and must not be searched from its start after each.
@@ -64,6 +69,12 @@ type lineSource struct {
 }
 
 func (s *lineSource) Read(p []byte) (int, error) {
+	if s.searched >= longLineBytes {
+		if err := s.onLong(); err != nil {
+			s.failed = true
+			return 0, err
+		}
+	}
 	n, err := s.reader.Read(p)
 	s.failed = err != nil && !errors.Is(err, io.EOF)
 	return n, err
@@ -101,12 +112,15 @@ func readFailure(err error) error {
 }
 
 // Parquet yields each row of a Parquet file as a line of the declared table.
-// Columns are matched by name. A line is valid until the next.
-func Parquet(ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type) iter.Seq2[[]byte, error] {
+// Columns are matched by name. A line is valid until the next. It calls onLong first if the rows are long.
+func Parquet(
+	ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type, onLong func() error,
+) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		var records pqarrow.RecordReader
+		var batchRows int64
 		err := decodeParquet(func() (err error) {
-			records, err = openParquet(ctx, r)
+			records, batchRows, err = openParquet(ctx, r)
 			return err
 		})
 		if err != nil {
@@ -115,6 +129,9 @@ func Parquet(ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type
 		}
 		defer records.Release()
 		encoder, err := parquetEncoder(records.Schema(), declared)
+		if err == nil && batchRows == 1 {
+			err = onLong()
+		}
 
 		var line []byte
 		for more := true; err == nil; {
@@ -146,18 +163,28 @@ func decodeParquet(call func() error) (err error) {
 	return call()
 }
 
-func openParquet(ctx context.Context, r parquet.ReaderAtSeeker) (pqarrow.RecordReader, error) {
+func openParquet(ctx context.Context, r parquet.ReaderAtSeeker) (_ pqarrow.RecordReader, batchRows int64, _ error) {
 	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = true, 256<<10
 	stored, err := file.NewParquetReader(r, file.WithReadProps(properties))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	columns, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: 1024}, memory.DefaultAllocator)
+	all := make([]int, stored.MetaData().Schema.NumColumns())
+	for i := range all {
+		all[i] = i
+	}
+	batchRows, err = splice.BatchRows(stored, all, longLineBytes)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return columns.GetRecordReader(ctx, nil, nil)
+	batches := pqarrow.ArrowReadProperties{BatchSize: min(batchRows, 1024)}
+	columns, err := pqarrow.NewFileReader(stored, batches, memory.DefaultAllocator)
+	if err != nil {
+		return nil, 0, err
+	}
+	records, err := columns.GetRecordReader(ctx, nil, nil)
+	return records, batchRows, err
 }
 
 func parquetEncoder(schema *arrow.Schema, declared *graph.Type) (*Encoder, error) {

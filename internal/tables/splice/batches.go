@@ -6,10 +6,15 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/graphkeep/graphkeep/internal/budget"
 )
 
 // maxStagedBytes bounds the rows from Arrow that are held as one input.
 const maxStagedBytes = 64 << 20
+
+// pageOverhead is about what a staged page takes apart from its levels and values.
+const pageOverhead = 256
 
 // Origin describes the file that batches come from.
 type Origin struct {
@@ -54,7 +59,7 @@ func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) error {
 		s.add(column, &pages[column])
 	}
 	s.input.rows, s.position = s.input.rows+batch.NumRows(), s.position+batch.NumRows()
-	if s.input.held < maxStagedBytes {
+	if s.input.held < budget.Fit(maxStagedBytes) {
 		return nil
 	}
 	return w.endStaging(ctx)
@@ -85,7 +90,7 @@ func (s *staging) add(column int, p *page) {
 	}
 	p.row = s.input.rows
 	s.input.staged[column] = append(s.input.staged[column], *p)
-	s.input.held += int64(size + len(p.repetition) + len(p.definition))
+	s.input.held += int64(pageOverhead + size + len(p.repetition) + len(p.definition))
 }
 
 func (w *Writer) endStaging(ctx context.Context) error {

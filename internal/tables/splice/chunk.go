@@ -35,6 +35,7 @@ type chunkBuilder struct {
 	options *Options
 	column  ColumnOptions
 	level   int
+	room    *room
 
 	out          chunk
 	indexedPages int32
@@ -75,6 +76,12 @@ func (b *chunkBuilder) addPage(p *page, stored *storedPage) (err error) {
 	}
 	start := len(out.pages)
 	out.pages, err = b.appendPage(out.pages, stored, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	if err != nil {
+		return err
+	}
+	if err := b.room.take(len(out.pages) - start); err != nil {
+		return err
+	}
 	out.offsets.PageLocations = append(out.offsets.PageLocations,
 		format.PageLocation{Offset: int64(start), CompressedPageSize: int32(len(out.pages) - start), FirstRowIndex: out.rows})
 	out.rows, out.tally = out.rows+p.rows(), b.leaf.union(out.tally, t)
@@ -90,7 +97,7 @@ func (b *chunkBuilder) addPage(p *page, stored *storedPage) (err error) {
 			b.hashes = append(b.hashes, xxhash.Sum64(value))
 		}
 	}
-	return err
+	return nil
 }
 
 func (b *chunkBuilder) setDictionary(stored *storedPage, entries int) (err error) {

@@ -6,6 +6,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/graphkeep/graphkeep/internal/budget"
 )
 
 // encodings turns the values of a page into the form that a list of values holds.
@@ -46,6 +48,8 @@ func (e *encodings) decode(l *leaf, encoding format.Encoding, data []byte, count
 	case deltaCount(data) != uint64(count):
 		// The other encodings are deltas, whose decoders make room for as many values as the data claims.
 		return nil, ErrUnsuited
+	case encoding == format.DeltaByteArray && sharedBytes(data) > budget.Fit(maxSharedBytes):
+		return nil, ErrUnsuited
 	case l.kind == format.Int32:
 		numbers, err := codec.DecodeInt32(nil, data)
 		return arrow.GetBytes(numbers), err
@@ -65,6 +69,18 @@ func (e *encodings) decode(l *leaf, encoding format.Encoding, data []byte, count
 		return nil, ErrUnsuited
 	}
 	return e.bytes, err
+}
+
+// maxSharedBytes bounds what a page's values may repeat of each other. A general reader takes a few at a time.
+const maxSharedBytes = 16 << 20
+
+// sharedBytes adds up the prefixes that the values of a DELTA_BYTE_ARRAY page take from those before them.
+func sharedBytes(data []byte) (sum int64) {
+	prefixes, _ := parquet.DeltaBinaryPacked.DecodeInt32(nil, data) // the page's own decoder reports damage
+	for _, length := range prefixes {
+		sum += int64(max(length, 0))
+	}
+	return sum
 }
 
 // deltaCount reads the third number of a delta encoding's header, which is how many values follow.

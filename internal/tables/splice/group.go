@@ -2,6 +2,7 @@ package splice
 
 import (
 	"context"
+	"errors"
 	"math"
 )
 
@@ -41,6 +42,9 @@ func (w *Writer) encodeGroups(ctx context.Context, pieces []piece) ([]group, err
 	var size float64
 	for i := range pieces {
 		g, err := w.encodeGroup(ctx, pieces[i:i+1], w.firstEfforts(), nil)
+		if errors.Is(err, errOutgrown) {
+			return []group{joined}, nil
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -55,7 +59,7 @@ func (w *Writer) encodeGroups(ctx context.Context, pieces []piece) ([]group, err
 // encodeGroup gives each column its effort. If the whole has grown, it tries harder on the
 // columns that did, and notes in efforts what served them best.
 func (w *Writer) encodeGroup(ctx context.Context, pieces []piece, efforts []effort, read []digest) (group, error) {
-	g := make(group, len(w.leaves))
+	g, room := make(group, len(w.leaves)), roomFor(pieces)
 	newJoin := func(worker *worker, column int, e effort) *join {
 		return &join{worker: worker, leaf: &w.leaves[column], column: column, options: &w.options, effort: e}
 	}
@@ -64,7 +68,11 @@ func (w *Writer) encodeGroup(ctx context.Context, pieces []piece, efforts []effo
 		if read != nil {
 			j.digest = &read[column]
 		}
-		g[column], err = j.run(ctx, pieces)
+		g[column], err = j.run(ctx, pieces, room)
+		if errors.Is(err, errOutgrown) && j.effort != hardIndexed {
+			j.effort = hardIndexed
+			g[column], err = j.run(ctx, pieces, room)
+		}
 		return err
 	})
 	if err != nil || g.size() <= allowance(pieces) {
@@ -80,7 +88,11 @@ func (w *Writer) encodeGroup(ctx context.Context, pieces []piece, efforts []effo
 			if e == tried || float64(g[column].size()) <= before {
 				continue
 			}
-			other, err := newJoin(worker, column, e).run(ctx, pieces)
+			// A try is of no use once it is larger than the chunk that it would replace.
+			other, err := newJoin(worker, column, e).run(ctx, pieces, newRoom(g[column].size()))
+			if errors.Is(err, errOutgrown) {
+				continue
+			}
 			if err != nil {
 				return err
 			}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/graphkeep/graphkeep/internal/budget"
 )
 
 // worker holds the buffers for one column's work, which serve chunk after chunk.
@@ -18,13 +20,17 @@ type worker struct {
 	digester digester
 }
 
+// workerBytes is about what a worker's buffers take.
+const workerBytes = 2 * readAhead
+
 var workers = sync.Pool{New: func() any { return &worker{} }}
 
 // eachColumn works on several columns at once.
 func eachColumn(ctx context.Context, columns int, work func(ctx context.Context, w *worker, column int) error) error {
 	running, ctx := errgroup.WithContext(ctx)
+	cores := int64(runtime.GOMAXPROCS(0))
 	// One more than the cores, so that a column waiting for storage leaves none idle.
-	running.SetLimit(runtime.GOMAXPROCS(0) + 1)
+	running.SetLimit(int(budget.Fit(cores*workerBytes)/workerBytes) + 1)
 	for column := range columns {
 		running.Go(func() (err error) {
 			// The libraries' decoders may panic on a malformed page.
@@ -58,8 +64,27 @@ type join struct {
 	copied bool
 }
 
-func (j *join) run(ctx context.Context, pieces []piece) (chunk, error) {
+// run builds the chunk. If it fails, the room and the digest are as they were.
+func (j *join) run(ctx context.Context, pieces []piece, room *room) (chunk, error) {
+	var before digest
+	if j.digest != nil {
+		before = *j.digest
+	}
 	j.encoder.start(j.leaf, j.options, j.effort)
+	j.encoder.room = room
+	built, err := j.build(ctx, pieces)
+	if err == nil {
+		return built, nil
+	}
+	room.giveBack(len(j.encoder.out.pages))
+	j.encoder.out = chunk{}
+	if j.digest != nil {
+		*j.digest = before
+	}
+	return chunk{}, err
+}
+
+func (j *join) build(ctx context.Context, pieces []piece) (chunk, error) {
 	j.verbatim = len(pieces) == 1 && pieces[0].kept() == pieces[0].rows
 	for _, p := range pieces {
 		j.encoder.dictionary.nextSource()

@@ -1,7 +1,11 @@
 package splice
 
 import (
+	"cmp"
+
 	"github.com/apache/arrow-go/v18/parquet/compress"
+
+	"github.com/graphkeep/graphkeep/internal/budget"
 )
 
 // Options shape a file. A size or count of 0 leaves the choice to the writer.
@@ -49,6 +53,12 @@ const (
 	fastZstd, strongZstd = 1, 7
 )
 
+// MemoryBytes is about the most that a writer takes: its inputs, a row group, and another try at that.
+func (o *Options) MemoryBytes() int64 { return 4 * budget.Fit(max(o.GroupBytes, defaultGroupBytes)) }
+
+// groupBytes bounds a row group, which is whole in memory before it is written.
+func (o *Options) groupBytes() int64 { return budget.Fit(cmp.Or(o.GroupBytes, defaultGroupBytes)) }
+
 // effort is a way to encode a column chunk.
 type effort int
 
@@ -79,7 +89,7 @@ func (o *Options) dictionaryBytes(e effort) int {
 	case o.DictionaryBytes > 0:
 		return o.DictionaryBytes
 	case o.Reencode:
-		return hugeDictionaryBytes
+		return int(budget.Fit(hugeDictionaryBytes))
 	case e == hardIndexed:
 		return largeDictionaryBytes
 	}

@@ -9,12 +9,15 @@ package splice
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/graphkeep/graphkeep/internal/budget"
 )
 
 const (
@@ -62,8 +65,8 @@ func (w *Writer) RollAt(bytes int64, roll func(*Summary) (io.Writer, error)) {
 }
 
 // rollIfFull never ends a file under half the size, which the next run would merge again.
-func (w *Writer) rollIfFull() error {
-	if w.roll == nil || w.file.offset < w.fileBytes/2 || w.file.offset+w.stored <= w.fileBytes+w.fileBytes/10 {
+func (w *Writer) rollIfFull(next int64) error {
+	if w.roll == nil || w.file.offset < w.fileBytes/2 || w.file.offset+next <= w.fileBytes+w.fileBytes/10 {
 		return nil
 	}
 	summary, err := w.closeFile()
@@ -119,7 +122,7 @@ func storedBytes(group *format.RowGroup) (bytes int64) {
 
 // add puts an input in the next row group, or in equal parts in several if it is too large for one.
 func (w *Writer) add(ctx context.Context, in *input) error {
-	byteLimit := cmp.Or(w.options.GroupBytes, defaultGroupBytes)
+	byteLimit := w.options.groupBytes()
 	parts := max(divideUp(in.stored, byteLimit), divideUp(in.rows, cmp.Or(w.options.GroupRows, maxGroupRows)), 1)
 	step := divideUp(in.rows, parts)
 	for first := int64(0); first < in.rows; first += step {
@@ -136,7 +139,7 @@ func (w *Writer) add(ctx context.Context, in *input) error {
 		w.pieces = append(w.pieces, p)
 		w.rows, w.stored, w.held = w.rows+p.kept(), w.stored+stored, w.held+in.held
 	}
-	if w.held < maxHeldBytes {
+	if w.held < budget.Fit(maxHeldBytes) {
 		return nil
 	}
 	return w.writePieces(ctx)
@@ -158,14 +161,30 @@ func (w *Writer) Flush(ctx context.Context) error {
 }
 
 func (w *Writer) writePieces(ctx context.Context) error {
-	if len(w.pieces) == 0 {
+	err := w.writeGroups(ctx, w.pieces, w.stored)
+	w.pieces, w.rows, w.stored, w.held = nil, 0, 0, 0
+	return err
+}
+
+// writeGroups writes pieces that should take about stored bytes, in halves if they do not fit in memory.
+func (w *Writer) writeGroups(ctx context.Context, pieces []piece, stored int64) error {
+	if len(pieces) == 0 {
 		return nil
 	}
-	if err := w.rollIfFull(); err != nil {
+	if err := w.rollIfFull(stored); err != nil {
 		return err
 	}
-	groups, err := w.encodeGroups(ctx, w.pieces)
-	w.pieces, w.rows, w.stored, w.held = nil, 0, 0, 0
+	read := slices.Clone(w.read)
+	groups, err := w.encodeGroups(ctx, pieces)
+	if errors.Is(err, errOutgrown) {
+		w.read = read
+		for _, half := range halves(pieces) {
+			if err := w.writeGroups(ctx, half, stored/2); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	for _, g := range groups {
 		if err == nil {
 			err = w.file.writeGroup(g)

@@ -7,22 +7,24 @@
 package keyfile
 
 import (
-	"bytes"
-	"cmp"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/graphkeep/graphkeep/internal/budget"
+	"github.com/graphkeep/graphkeep/internal/budget/spill"
 )
 
 const (
 	// magic ends with the format's version.
 	magic      = "GKKEYS\x00\x01"
 	blockBytes = 32 << 10
-	chunkBytes = 1 << 20
+	// sortBytes bounds the entries that are in memory.
+	sortBytes = 128 << 20
 )
 
 var encoder = sync.OnceValue(func() *zstd.Encoder {
@@ -30,71 +32,74 @@ var encoder = sync.OnceValue(func() *zstd.Encoder {
 	return encoder
 })
 
-// Builder collects a file's entries in memory: 24 bytes each, besides key and value.
+// Builder collects a file's entries, in a temporary file if they are many.
 type Builder struct {
-	entries []entry
-	chunks  [][]byte
+	sorter *spill.Sorter
+	added  []byte
 }
 
-// entry finds a key, followed by its value, in a chunk.
-type entry struct {
-	row                       int64
-	chunk, offset, key, value uint32
-}
+// NewBuilder starts a file.
+func NewBuilder() *Builder { return &Builder{sorter: spill.NewSorter(budget.Fit(sortBytes))} }
 
-// NewBuilder makes room for the expected number of entries.
-func NewBuilder(expected int64) *Builder { return &Builder{entries: make([]entry, 0, expected)} }
+// Close frees the temporary file.
+func (b *Builder) Close() { b.sorter.Close() }
 
 // Add records that a row has a key. The key is the concatenation of prefix and key.
-func (b *Builder) Add(prefix, key string, row int64, value string) {
-	last, size := len(b.chunks)-1, len(prefix)+len(key)+len(value)
-	if last < 0 || len(b.chunks[last])+size > chunkBytes {
-		b.chunks, last = append(b.chunks, nil), last+1
-		if last > 0 {
-			b.chunks[last] = make([]byte, 0, chunkBytes)
-		}
-	}
-	b.entries = append(b.entries, entry{row, uint32(last), uint32(len(b.chunks[last])), uint32(len(prefix) + len(key)), uint32(len(value))})
-	b.chunks[last] = append(append(append(b.chunks[last], prefix...), key...), value...)
+func (b *Builder) Add(prefix, key string, row int64, value string) error {
+	b.added = append(append(append(b.added[:0], prefix...), key...), value...)
+	end := len(prefix) + len(key)
+	return b.sorter.Add(spill.Record{Key: b.added[:end], Number: row, Value: b.added[end:]})
 }
 
-func (b *Builder) key(e entry) []byte { return b.chunks[e.chunk][e.offset : e.offset+e.key] }
-
-func (b *Builder) value(e entry) []byte { return b.chunks[e.chunk][e.offset+e.key:][:e.value] }
-
 // Write sorts the entries and writes the file. A reader must present the same subject.
-func (b *Builder) Write(w io.Writer, subject string) error {
-	slices.SortFunc(b.entries, func(x, y entry) int {
-		if order := bytes.Compare(b.key(x), b.key(y)); order != 0 {
-			return order
-		}
-		return cmp.Compare(x.row, y.row)
-	})
-	directory := appendField(nil, []byte(subject))
-	var block, frame, previous []byte
-	var row int64
-	for i, e := range b.entries {
-		key, shared := b.key(e), 0
-		for shared < min(len(key), len(previous)) && key[shared] == previous[shared] {
-			shared++
-		}
-		block = appendField(binary.AppendUvarint(block, uint64(shared)), key[shared:])
-		block = appendField(binary.AppendVarint(block, e.row-row), b.value(e))
-		previous, row = key, e.row
-		if len(block) < blockBytes && i < len(b.entries)-1 {
-			continue
-		}
-		frame = encoder().EncodeAll(block, frame[:0])
-		if _, err := w.Write(frame); err != nil {
-			return fmt.Errorf("write a block of keys: %w", err)
-		}
-		directory = binary.AppendUvarint(appendField(directory, key), uint64(len(frame)))
-		block, previous, row = block[:0], nil, 0
+func (b *Builder) Write(ctx context.Context, w io.Writer, subject string) error {
+	blocks := &blockWriter{out: w, directory: appendField(nil, []byte(subject))}
+	if err := b.sorter.Drain(ctx, blocks.add); err != nil {
+		return err
 	}
-	frame = encoder().EncodeAll(directory, frame[:0])
+	if err := blocks.endBlock(); err != nil {
+		return err
+	}
+	frame := encoder().EncodeAll(blocks.directory, nil)
 	if _, err := w.Write(append(binary.LittleEndian.AppendUint32(frame, uint32(len(frame))), magic...)); err != nil {
 		return fmt.Errorf("write the directory of keys: %w", err)
 	}
+	return nil
+}
+
+// blockWriter writes sorted entries as blocks, and lists those in the directory.
+type blockWriter struct {
+	out                     io.Writer
+	directory, block, frame []byte
+	// key and row are those of the block's last entry.
+	key []byte
+	row int64
+}
+
+func (w *blockWriter) add(entry spill.Record) error {
+	shared := 0
+	for shared < min(len(entry.Key), len(w.key)) && entry.Key[shared] == w.key[shared] {
+		shared++
+	}
+	w.block = appendField(binary.AppendUvarint(w.block, uint64(shared)), entry.Key[shared:])
+	w.block = appendField(binary.AppendVarint(w.block, entry.Number-w.row), entry.Value)
+	w.key, w.row = append(w.key[:0], entry.Key...), entry.Number
+	if len(w.block) < blockBytes {
+		return nil
+	}
+	return w.endBlock()
+}
+
+func (w *blockWriter) endBlock() error {
+	if len(w.block) == 0 {
+		return nil
+	}
+	w.frame = encoder().EncodeAll(w.block, w.frame[:0])
+	if _, err := w.out.Write(w.frame); err != nil {
+		return fmt.Errorf("write a block of keys: %w", err)
+	}
+	w.directory = binary.AppendUvarint(appendField(w.directory, w.key), uint64(len(w.frame)))
+	w.block, w.key, w.row = w.block[:0], w.key[:0], 0
 	return nil
 }
 

@@ -2,6 +2,7 @@ package keyfile_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,16 +12,17 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/graphkeep/graphkeep/internal/dataset/index/keyfile"
-	_ "github.com/graphkeep/graphkeep/internal/testkit" // seeds property tests
+	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
 func build(t require.TestingT, entries []keyfile.Match) []byte {
-	builder := keyfile.NewBuilder(int64(len(entries)))
+	builder := keyfile.NewBuilder()
+	defer builder.Close()
 	for _, entry := range entries {
-		builder.Add(entry.Key[:len(entry.Key)/2], entry.Key[len(entry.Key)/2:], entry.Row, entry.Value)
+		require.NoError(t, builder.Add(entry.Key[:len(entry.Key)/2], entry.Key[len(entry.Key)/2:], entry.Row, entry.Value))
 	}
 	var file bytes.Buffer
-	require.NoError(t, builder.Write(&file, "subject"))
+	require.NoError(t, builder.Write(context.Background(), &file, "subject"))
 	return file.Bytes()
 }
 
@@ -57,7 +59,7 @@ func TestFindAgreesWithAScan(t *testing.T) {
 	})
 }
 
-func TestAnEntryMayBeLargerThanAChunk(t *testing.T) {
+func TestAnEntryMayBeLargerThanABlock(t *testing.T) {
 	entries := []keyfile.Match{{Key: "a", Row: 2}, {Key: strings.Repeat("b", 3<<20), Row: 1, Value: "v"}, {Key: "c"}}
 	found, err := find(build(t, entries), entries[0].Key, entries[1].Key, entries[2].Key)
 	require.NoError(t, err)
@@ -79,4 +81,14 @@ func TestDamageIsAnErrorAndNeverAWrongAnswer(t *testing.T) {
 			require.Equal(t, err == nil, check(flipped, "subject") == nil)
 		}
 	}
+}
+
+func TestAFileIsTheSameInAnyMemory(t *testing.T) {
+	entries := make([]keyfile.Match, 20_000)
+	for row := range entries {
+		entries[row] = keyfile.Match{Key: fmt.Sprint(row * 7919 % 5000), Row: int64(row), Value: fmt.Sprint(row)}
+	}
+	whole := build(t, entries)
+	testkit.SetBudget(t, 64<<10)
+	require.Equal(t, whole, build(t, entries))
 }
