@@ -51,7 +51,8 @@ type Counts struct {
 	UnlinkedRows int64 `json:"unlinked_rows,omitzero"`
 	// Irregular marks a table that a run must open whatever the counts say.
 	Irregular bool `json:"irregular,omitzero"`
-	// Rules is CountingRules as it was when the counts were taken.
+	// Rules is CountingRules as it was when the counts were taken. It is 0 if they were worked out from an earlier
+	// entry: PairBytes and Irregular may then miss work, so a run opens the table.
 	Rules int `json:"rules,omitzero"`
 }
 

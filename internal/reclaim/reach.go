@@ -38,18 +38,23 @@ type reach struct {
 	losses doubts
 	// pruned holds the UUIDs of the tables that show signs of a client's own deleting.
 	pruned map[string]bool
+	// histories holds, by UUID, a history of each table whose every snapshot has been added.
+	histories map[string]*native.History
 }
 
 func newReach(g *graph.Graph, listing sizes) *reach {
 	return &reach{
 		graph: g, listing: listing,
 		seen: map[string]bool{}, doubts: doubts{}, losses: doubts{}, pruned: map[string]bool{},
+		histories: map[string]*native.History{},
 	}
 }
 
 // fork returns a partial reach that starts with the objects of r.
 func (r *reach) fork() *reach {
-	return &reach{graph: r.graph, partial: true, seen: maps.Clone(r.seen), doubts: doubts{}}
+	return &reach{
+		graph: r.graph, partial: true, seen: maps.Clone(r.seen), doubts: doubts{}, histories: maps.Clone(r.histories),
+	}
 }
 
 // first adds a key, and reports whether it is new.
@@ -107,9 +112,17 @@ func (r *reach) tolerate(err error) error {
 
 // addTable adds one state of a table. It notes the table's own trouble, and returns any other.
 func (r *reach) addTable(ctx context.Context, entry graph.Entry) (struct{}, error) {
-	t, err := native.Open(ctx, r.graph, entry)
+	r.mu.Lock()
+	added := r.histories[entry.UUID]
+	r.mu.Unlock()
+	t, history, err := native.OpenBeyond(ctx, r.graph, entry, added)
 	if err == nil {
 		err = r.addFiles(ctx, t)
+	}
+	if err == nil && history != nil {
+		r.mu.Lock()
+		r.histories[entry.UUID] = history
+		r.mu.Unlock()
 	}
 	err = r.tolerate(err)
 	// No client may delete a file of a declared table.

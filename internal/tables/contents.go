@@ -108,15 +108,6 @@ type Contents struct {
 // Files returns the fragments and the delete files.
 func (c *Contents) Files() []*File { return slices.Concat(c.Fragments, c.Deletes) }
 
-// Manifests returns the locations of the snapshot's manifests.
-func (c *Contents) Manifests() []string {
-	locations := make([]string, len(c.manifests))
-	for i, m := range c.manifests {
-		locations[i] = m.FilePath()
-	}
-	return locations
-}
-
 func newContents(sequence int64, manifests []manifest) *Contents {
 	contents := &Contents{Sequence: sequence, manifests: manifests}
 	for _, m := range manifests {

@@ -118,9 +118,19 @@ func (t *Table) judged(listed iceberg.ManifestFile, held *manifestFiles) manifes
 	return m
 }
 
-// manifestCacheKey holds what a manifest's entries inherit from its list, and what they were checked against.
+// listing is a manifest's location, what its entries inherit from its list, and what they are checked against.
+type listing struct {
+	location string
+	numbers  [10]int64
+}
+
+func listingOf(m iceberg.ManifestFile) listing {
+	return listing{m.FilePath(), [...]int64{
+		m.SequenceNum(), m.SnapshotID(), int64(m.PartitionSpecID()), int64(m.ManifestContent()), m.Length(),
+		int64(m.AddedDataFiles()), int64(m.ExistingDataFiles()), m.AddedRows(), m.ExistingRows(), m.DeletedRows(),
+	}}
+}
+
 func (t *Table) manifestCacheKey(m iceberg.ManifestFile) string {
-	form := fmt.Sprint("manifest ", m.SequenceNum(), m.SnapshotID(), m.PartitionSpecID(), int(m.ManifestContent()),
-		m.Length(), m.AddedDataFiles(), m.ExistingDataFiles(), m.AddedRows(), m.ExistingRows(), m.DeletedRows())
-	return t.CacheKey(form, m.FilePath())
+	return t.CacheKey(fmt.Sprint("manifest ", listingOf(m).numbers), m.FilePath())
 }

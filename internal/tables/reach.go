@@ -24,6 +24,14 @@ type reachWalk struct {
 	unread func(roleAndLocation string) bool
 	// missing is the error of the first list or manifest that was not there.
 	missing error
+	// lists counts the lists that were read. met holds each manifest that one named, as the last of them did.
+	lists int
+	met   map[string]*mention
+}
+
+type mention struct {
+	list  int
+	bytes int64
 }
 
 // Reach visits each location that this state of the table needs, in any of its
@@ -41,7 +49,7 @@ func (t *Table) Reach(
 	for statistics := range t.Metadata.PartitionStatistics() {
 		visit(statistics.StatisticsPath, max(statistics.FileSizeInBytes, 0))
 	}
-	w := reachWalk{table: t, visit: visit, unread: unread}
+	w := reachWalk{table: t, visit: visit, unread: unread, met: map[string]*mention{}}
 	for _, snapshot := range t.Metadata.Snapshots() {
 		err := w.snapshot(ctx, &snapshot)
 		if err != nil {
@@ -64,13 +72,9 @@ func (w *reachWalk) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 	if err != nil {
 		return w.unlessMissing(err)
 	}
-	named := map[string]bool{}
-	for _, m := range listed {
-		if named[m.FilePath()] {
-			return t.namedTwice(snapshot.ManifestList, m.FilePath())
-		}
-		named[m.FilePath()] = true
-		w.visit(m.FilePath(), m.Length())
+	listed, err = w.visitManifests(snapshot, listed)
+	if err != nil {
+		return err
 	}
 	listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool {
 		return !w.unread("manifest " + m.FilePath())
@@ -84,6 +88,27 @@ func (w *reachWalk) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 		}
 	}
 	return nil
+}
+
+// visitManifests visits and returns the manifests of a list that no earlier list named at the same size.
+func (w *reachWalk) visitManifests(
+	snapshot *table.Snapshot, listed []iceberg.ManifestFile,
+) (visited []iceberg.ManifestFile, _ error) {
+	w.lists++
+	for _, m := range listed {
+		last := w.met[m.FilePath()]
+		switch {
+		case last != nil && last.list == w.lists:
+			return nil, w.table.namedTwice(snapshot.ManifestList, m.FilePath())
+		case last != nil && last.bytes == m.Length():
+			last.list = w.lists
+		default:
+			w.met[m.FilePath()] = &mention{w.lists, m.Length()}
+			w.visit(m.FilePath(), m.Length())
+			visited = append(visited, m)
+		}
+	}
+	return visited, nil
 }
 
 func (w *reachWalk) manifest(m manifest) error {

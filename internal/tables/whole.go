@@ -48,6 +48,8 @@ func (p Counted) check(snapshot *table.Snapshot, contents *Contents) error {
 // fileCounts are of data files and of delete files, by iceberg.ManifestContent.
 type fileCounts [2]int64
 
+func (c fileCounts) sum() int64 { return c[0] + c[1] }
+
 func (c fileCounts) fewerThan(other fileCounts) bool { return c[0] < other[0] || c[1] < other[1] }
 
 // summaryCounts returns two numbers of a snapshot's summary, with zero for one that it lacks.

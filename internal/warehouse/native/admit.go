@@ -32,7 +32,8 @@ var directoryProperties = []string{table.WriteDataPathKey, table.WriteMetadataPa
 
 // Admitted is a client's table metadata whose every new location has been checked.
 type Admitted struct {
-	table *Table
+	// base is nil for a new table.
+	table, base *Table
 	// files are the keys of the graph's objects that it newly reaches.
 	files []string
 }
@@ -43,6 +44,8 @@ type admission struct {
 	// known holds the locations that the head reaches already, or that this walk has checked.
 	// walked does so for manifests, since to know a file is not to know what it names.
 	known, walked map[string]bool
+	// unread holds the manifests of the head whose files are not in known.
+	unread []iceberg.ManifestFile
 }
 
 // Admit checks each location that metadata names and base does not. base is the table at
@@ -52,7 +55,10 @@ func Admit(ctx context.Context, g *graph.Graph, key string, base *Table, metadat
 	if base != nil {
 		state.Counted = base.Counted
 	}
-	a := &admission{Admitted{table: &Table{Table: tables.New(state), graph: g}}, map[string]bool{}, map[string]bool{}}
+	a := &admission{
+		Admitted: Admitted{table: &Table{Table: tables.New(state), graph: g}, base: base},
+		known:    map[string]bool{}, walked: map[string]bool{},
+	}
 	if err := a.directories(base); err != nil {
 		return nil, err
 	}
@@ -85,8 +91,11 @@ func (a *Admitted) Stage(ctx context.Context) (*Table, graph.Update, error) {
 	if err != nil {
 		return nil, graph.Update{}, err
 	}
-	update, err := t.Update(ctx, slices.Concat(a.files, stage.Keys()))
-	return t, update, err
+	counts, err := t.countsAfter(ctx, a.base)
+	if err != nil {
+		return nil, graph.Update{}, err
+	}
+	return t, t.update(counts, slices.Concat(a.files, stage.Keys())), nil
 }
 
 func addedSnapshots(base *Table, metadata table.Metadata) []table.Snapshot {
@@ -127,18 +136,15 @@ func (a *admission) directories(base *Table) error {
 	return nil
 }
 
-// learn notes what the added snapshots are likely to carry over: all of base's
-// current snapshot, and the manifests of their parents on other branches.
-func (a *admission) learn(ctx context.Context, base *Table, added []table.Snapshot) error {
-	contents, err := base.Contents(ctx)
+// learn notes the manifests that the added snapshots are likely to carry over:
+// those of base's current snapshot, and of their parents on other branches.
+func (a *admission) learn(ctx context.Context, base *Table, added []table.Snapshot) (err error) {
+	a.unread, err = base.CurrentManifests(ctx)
 	if err != nil {
 		return err
 	}
-	for _, location := range contents.Manifests() {
-		a.walked[location] = true
-	}
-	for _, file := range contents.Files() {
-		a.known[file.Path] = true
+	for _, m := range a.unread {
+		a.walked[m.FilePath()] = true
 	}
 	current := base.Metadata.CurrentSnapshot()
 	for _, snapshot := range added {
@@ -159,6 +165,32 @@ func (a *admission) learn(ctx context.Context, base *Table, added []table.Snapsh
 	return nil
 }
 
+// learnDropped notes the files of the head's manifests that a list leaves out. Its new manifests may carry them over.
+func (a *admission) learnDropped(ctx context.Context, listed []iceberg.ManifestFile) error {
+	named := make(map[string]bool, len(listed))
+	for _, m := range listed {
+		named[m.FilePath()] = true
+	}
+	var kept, dropped []iceberg.ManifestFile
+	for _, m := range a.unread {
+		if named[m.FilePath()] {
+			kept = append(kept, m)
+		} else {
+			dropped = append(dropped, m)
+		}
+	}
+	a.unread = kept
+	for live, err := range pipeline.Ahead(ctx, dropped, readers, a.base.ManifestFiles) {
+		if err != nil {
+			return err
+		}
+		for _, file := range live {
+			a.known[file.Path] = true
+		}
+	}
+	return nil
+}
+
 func (a *admission) snapshot(ctx context.Context, snapshot *table.Snapshot) error {
 	t, of := a.table, fmt.Sprintf(" of snapshot %d", snapshot.SnapshotID)
 	if snapshot.ManifestList == "" {
@@ -170,6 +202,11 @@ func (a *admission) snapshot(ctx context.Context, snapshot *table.Snapshot) erro
 	listed, err := t.ManifestList(ctx, snapshot)
 	if err != nil {
 		return unreadable("the manifest list"+of, err)
+	}
+	if len(a.unread) > 0 {
+		if err := a.learnDropped(ctx, listed); err != nil {
+			return err
+		}
 	}
 	listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool { return a.walked[m.FilePath()] })
 	locations := make([]string, len(listed))

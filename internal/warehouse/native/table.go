@@ -27,6 +27,8 @@ type Table struct {
 	Type *graph.Type
 
 	graph *graph.Graph
+	// pinned is the counts of the entry that the table was opened from, if it was.
+	pinned graph.Counts
 }
 
 // Open reads the table that a commit's entry pins.
@@ -39,12 +41,24 @@ func Open(ctx context.Context, g *graph.Graph, entry graph.Entry) (*Table, error
 		metadata, err := tables.ParseMetadata(data)
 		return metadata, len(data) * metadataExpansion, err
 	})
+	if err != nil {
+		return nil, unreadableMetadata(entry, err)
+	}
+	return pinnedBy(g, entry, metadata)
+}
+
+func unreadableMetadata(entry graph.Entry, err error) error {
+	return fault.Internal(err, "the metadata of table %q cannot be read", entry.Key)
+}
+
+// pinnedBy returns the table of an entry, whose metadata has been read.
+func pinnedBy(g *graph.Graph, entry graph.Entry, metadata table.Metadata) (_ *Table, err error) {
 	var declared *graph.Type
-	if err == nil && entry.Declared != "" {
+	if entry.Declared != "" {
 		declared, err = typeFormat.Decode([]byte(metadata.Properties()[typeProperty]))
 	}
 	if err != nil {
-		return nil, fault.Internal(err, "the metadata of table %q cannot be read", entry.Key)
+		return nil, unreadableMetadata(entry, err)
 	}
 	state := stateOf(g, entry.Key, metadata, declared)
 	state.MetadataLocation = g.Store.Location(entry.Metadata)
@@ -53,7 +67,7 @@ func Open(ctx context.Context, g *graph.Graph, entry graph.Entry) (*Table, error
 			List: current.ManifestList, DataFiles: entry.Fragments, DeleteFiles: entry.DeleteFiles, Bytes: entry.Bytes,
 		}
 	}
-	return &Table{tables.New(state), entry.Metadata, declared, g}, nil
+	return &Table{tables.New(state), entry.Metadata, declared, g, entry.Counts}, nil
 }
 
 func stateOf(g *graph.Graph, key string, metadata table.Metadata, declared *graph.Type) tables.State {
@@ -90,7 +104,7 @@ func store(ctx context.Context, g *graph.Graph, stage *tables.Stage, t *tables.T
 	// The catalog looks for metadata files here, wherever the table keeps its manifests.
 	key := Directory(t.UUID()) + "/metadata/" + storage.NewID() + metadataSuffix
 	t.MetadataLocation = g.Store.Location(key)
-	return &Table{t, key, declared, g}, stage.Write(ctx, t.Files, key, data)
+	return &Table{Table: t, MetadataKey: key, Type: declared, graph: g}, stage.Write(ctx, t.Files, key, data)
 }
 
 // Succeed stages next, which a change made of t, as the table's next state.
@@ -123,60 +137,15 @@ func (t *Table) Update(ctx context.Context, files []string) (graph.Update, error
 	if err != nil {
 		return graph.Update{}, err
 	}
+	return t.update(counts, files), nil
+}
+
+func (t *Table) update(counts graph.Counts, files []string) graph.Update {
 	entry := graph.Entry{Key: t.Key, UUID: t.UUID(), Metadata: t.MetadataKey, Home: t.graph.Home, Counts: counts}
 	if t.Type != nil {
 		entry.Declared = t.Type.Digest()
 	}
-	return graph.Update{Entry: entry, Files: files}, nil
-}
-
-func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
-	contents, err := t.Contents(ctx)
-	if err != nil {
-		return graph.Counts{}, err
-	}
-	counts := graph.Counts{
-		Fragments:   int64(len(contents.Fragments)),
-		DeleteFiles: int64(len(contents.Deletes)),
-		PairBytes:   pairBytes(contents.Fragments),
-		TargetBytes: t.TargetBytes(),
-		Rules:       graph.CountingRules,
-		Irregular:   t.Rewritable(contents) != nil || contents.ManifestWork() != "",
-	}
-	for _, fragment := range contents.Fragments {
-		counts.Rows += fragment.Rows
-		counts.Bytes += fragment.Bytes
-		if index.Keys.Lacks(t.Table, fragment) {
-			counts.UnindexedRows += fragment.Rows
-		}
-		if index.Adjacency.Lacks(t.Table, fragment) {
-			counts.UnlinkedRows += fragment.Rows
-		}
-		counts.Irregular = counts.Irregular || fragment.Rows == 0 || fragment.Displaced || t.Unexamined(fragment)
-	}
-	for _, deletes := range contents.Deletes {
-		counts.Bytes += deletes.Bytes
-		if deletes.Positional() {
-			counts.DeletedRows += deletes.Rows
-		}
-	}
-	counts.Rows = max(counts.Rows-counts.DeletedRows, 0)
-	return counts, nil
-}
-
-// pairBytes is as in graph.Counts.
-func pairBytes(fragments []*tables.File) (least int64) {
-	smallest := map[tables.Partition]int64{}
-	for _, fragment := range fragments {
-		other, seen := smallest[fragment.Partition]
-		if pair := max(other, fragment.Bytes, 1); seen && (least == 0 || pair < least) {
-			least = pair
-		}
-		if !seen || fragment.Bytes < other {
-			smallest[fragment.Partition] = fragment.Bytes
-		}
-	}
-	return least
+	return graph.Update{Entry: entry, Files: files}
 }
 
 func damaged(err error) error {
