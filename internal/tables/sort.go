@@ -62,7 +62,8 @@ func (r rewrite) sort(ctx context.Context) ([]iceberg.DataFile, error) {
 	}
 	defer w.Abort()
 	w.rollAt(r.target)
-	s := &sorter{columns: t.sortColumns(), limit: budget.Fit(min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes))}
+	limit := min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes)
+	s := &sorter{columns: t.sortColumns(), limit: budget.Fit(limit)}
 	defer s.file.Close()
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
 	before, after := w.layout.NewSurvey(), w.layout.NewSurvey()
@@ -253,7 +254,9 @@ func (s *sorter) drain(ctx context.Context, emit func(arrow.RecordBatch) error) 
 }
 
 // merge gives the rows of some runs in order.
-func (s *sorter) merge(ctx context.Context, stored []io.Reader, pieceBytes int64, emit func(arrow.RecordBatch) error) error {
+func (s *sorter) merge(
+	ctx context.Context, stored []io.Reader, pieceBytes int64, emit func(arrow.RecordBatch) error,
+) error {
 	var runs []*sortedRun
 	for _, run := range stored {
 		reader, err := ipc.NewReader(run)
