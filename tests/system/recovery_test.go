@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -61,7 +62,8 @@ func TestRunsRecover(t *testing.T) {
 func repeatOfLandedSwapIsRefused(r *rig) {
 	var deletes atomic.Int32
 	r.faults.intercept(func(_ context.Context, call storagetest.Call, do func() error) error {
-		if call.Verb == storagetest.Delete {
+		// A run that has published deletes its journal. Staged files would stand first in that call.
+		if call.Verb == storagetest.Delete && !strings.Contains(call.Key, "/runs/") {
 			deletes.Add(1)
 		}
 		if err := do(); err != nil || !advancesMain(call) && !writesRecord(call) {
