@@ -219,7 +219,7 @@ func (t *Table) checkListSize(ctx context.Context, snapshot *table.Snapshot) err
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // nothing was written
 	if file.Size() > MaxMetadataBytes {
 		return damaged(fmt.Errorf("%s has %d bytes", snapshot.ManifestList, file.Size()))
 	}

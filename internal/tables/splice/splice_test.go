@@ -358,7 +358,7 @@ func oneColumn(of arrow.DataType, id int, nullable bool) *arrow.Schema {
 }
 
 func rowsOf(t require.TestingT, schema *arrow.Schema, text string) []arrow.RecordBatch {
-	batch, _, err := array.RecordFromJSON(memoryPool, schema, strings.NewReader(text), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memoryPool, schema, strings.NewReader(text))
 	require.NoError(t, err)
 	return []arrow.RecordBatch{batch}
 }
