@@ -106,14 +106,25 @@ func (o *Optimize) appendJournal(ctx context.Context, previous string, results [
 	if err := write(ctx, o, format, o.pageKey(name), page); err != nil {
 		return "", err
 	}
+	if o.ownPages == nil {
+		o.ownPages = map[string]*journalPage{}
+	}
+	o.ownPages[name] = page
 	return name, o.sync(ctx, append(page.files(), o.pageKey(name)))
+}
+
+func (o *Optimize) readPage(ctx context.Context, name string) (*journalPage, error) {
+	if page := o.ownPages[name]; page != nil {
+		return page, nil
+	}
+	return read(ctx, o, journalFormat, o.pageKey(name))
 }
 
 // readJournal returns a run's results by table key.
 func (o *Optimize) readJournal(ctx context.Context, name string) (map[string]tableResult, error) {
 	results := map[string]tableResult{}
 	for name != "" {
-		page, err := read(ctx, o, journalFormat, o.pageKey(name))
+		page, err := o.readPage(ctx, name)
 		if err != nil {
 			return nil, err
 		}

@@ -35,6 +35,8 @@ type Optimize struct {
 	Spreads bool
 
 	order []warehouse.Listing
+	// ownPages holds the journal pages that this value wrote. A cleanup spares only a recorded run's journal.
+	ownPages map[string]*journalPage
 	// These are from the last Publish: the files that it knew of, those that its commit needs, and the journal's parts that it read.
 	known     []string
 	needed    []string
@@ -53,6 +55,8 @@ type Cursor struct {
 	Total int `json:"total"`
 	// Spread, if set, is the stored plan of the next table. Rewrite does those of its tasks that nobody has.
 	Spread *Spread `json:"spread,omitzero"`
+	// Spreads counts the tables whose plans were stored. Each costs the workflow's history a few steps.
+	Spreads int `json:"spreads,omitzero"`
 	// Stop, if set, is why the tables from Next on are deferred.
 	Stop contract.DeferReason `json:"stop,omitzero"`
 	// Journal names the latest page of results in storage.
@@ -101,10 +105,10 @@ func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err
 // named reports whether the request named its tables.
 func (o *Optimize) named() bool { return o.Tables != nil }
 
-// advance moves past the current table, and stops the run if its time is up.
+// advance moves past the current table, and stops the run if its time or its steps are used up.
 func (o *Optimize) advance(cursor *Cursor) {
 	cursor.Next, cursor.Spread = cursor.Next+1, nil
-	if cursor.Next < cursor.Total && !time.Now().Before(cursor.Deadline) {
+	if cursor.Next < cursor.Total && (!time.Now().Before(cursor.Deadline) || cursor.Spreads >= maxSlices) {
 		cursor.Stop = contract.DeferGateHoldLimit
 	}
 	o.report(cursor.Progress())
@@ -136,27 +140,25 @@ func (o *Optimize) Run(ctx context.Context) (result record.Result, err error) {
 	for err == nil && !cursor.Done() {
 		cursor, err = o.Rewrite(ctx, cursor)
 	}
-	ledger := &claimWatch{}
+	ledger := &claimCount{}
 	if err == nil {
 		result, err = o.Publish(ctx, cursor, ledger)
 	}
-	// A commit that is in doubt may need its files.
-	if err == nil || !ledger.claimed {
+	// With no record, nothing keeps the history that proves a claim lost. So its files are left to a cleanup.
+	if ledger.claims == 0 || ledger.claims == 1 && result.Commit != "" {
 		o.Discard(ctx)
 	}
 	return result, err
 }
 
-// claimWatch is the ledger of a run with no record. It knows whether a claim stands.
-type claimWatch struct{ claimed bool }
-
-func (w *claimWatch) Claim(context.Context, record.Claim, record.Result) error {
-	w.claimed = true
-	return nil
+// claimCount is the ledger of a run with no record.
+type claimCount struct {
+	record.Unrecorded
+	claims int
 }
 
-func (w *claimWatch) Withdraw(context.Context, record.Claim) error {
-	w.claimed = false
+func (c *claimCount) Claim(context.Context, record.Claim, record.Result) error {
+	c.claims++
 	return nil
 }
 

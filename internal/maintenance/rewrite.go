@@ -96,7 +96,11 @@ func (s *slice) visit(ctx context.Context, plan *compact.Plan, err error) error 
 	work.Staged = plan.Start()
 	if batches := divide(plan.Tasks); o.Spreads && len(batches) > 1 {
 		s.cursor.Spread, err = o.storePlan(ctx, plan.Table, work, batches)
-		return err
+		if err != nil {
+			return s.conclude(ctx, work, err)
+		}
+		s.cursor.Spreads++
+		return nil
 	}
 	err = o.executeHere(ctx, s.cursor, plan, work)
 	if err != nil || ctx.Err() != nil {

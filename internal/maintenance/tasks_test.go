@@ -22,6 +22,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
@@ -255,4 +256,52 @@ func TestNewFilesGoWhereTheTablesPropertiesSay(t *testing.T) {
 	f.add(f.pairs(`[{"k":1}]`), f.pairs(`[{"k":2}]`))
 	f.expectOptimized()
 	require.Equal(t, directory, path.Dir(f.files()[0].FilePath()))
+}
+
+func TestAPlanThatCannotBeStoredFailsItsTableAlone(t *testing.T) {
+	t.Parallel()
+	f, _ := partitioned(t, 8, 16)
+	f.Load(1, nodeLine(itemTable, "a", 1), nodeLine(itemTable, "b", 2))
+	// The files' partition values have no type under a transform that only their writer knows.
+	editFile(t, f.Store.Location(f.metadataKey()), func(file []byte) []byte {
+		return bytes.ReplaceAll(file, []byte(`"identity"`), []byte(`"shuffled"`))
+	})
+	run := f.Reopen().NewRun()
+	run.Spreads = true
+	outcomes := runAll(t, run).Outcome.Tables
+	require.Equal(t, "failed optimized", statesOf(outcomes))
+	require.Contains(t, outcomes[0].Detail, "cannot be written as its type")
+}
+
+func TestARunSpreadsAtMostAThousandTables(t *testing.T) {
+	t.Parallel()
+	f, _ := partitioned(t, 8, 16)
+	f.Load(1, nodeLine(itemTable, "a", 1), nodeLine(itemTable, "b", 2))
+	run, cursor := f.spreadRun()
+	cursor.Spreads += 999
+	cursor, err := run.Rewrite(t.Context(), cursor)
+	require.NoError(t, err)
+	outcomes := publishAll(t, run, cursor).Outcome.Tables
+	require.Equal(t, "optimized gate_hold_limit", statesOf(outcomes))
+}
+
+func TestADirectRunKeepsTheFilesOfALandedCommitThatHistoryNoLongerShows(t *testing.T) {
+	t.Parallel()
+	f, _ := partitioned(t, 2, 2)
+	other := f.Reopen()
+	var refused atomic.Bool
+	f.Faults.Intercept(func(_ context.Context, call storagetest.Call, do func() error) error {
+		swaps := call.Verb == storagetest.Put && strings.HasSuffix(call.Key, graph.RefKey) && !bytes.Contains(call.Data, []byte(`"gate"`))
+		if err := do(); err != nil || !swaps || refused.Swap(true) {
+			return err
+		}
+		other.Load(1, nodeLine(itemTable, "a", 1), nodeLine(itemTable, "b", 2))
+		cleanUp(t, newCleanup(other, 1))
+		return storage.ErrRefused
+	})
+	rows := f.scan()
+	f.Optimize()
+	require.True(t, refused.Load())
+	require.Len(t, f.files(), 2)
+	require.ElementsMatch(t, rows, f.scan())
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
@@ -100,7 +100,7 @@ func inOrder(kind iceberg.Type, first, second []byte) bool {
 	if aErr != nil || bErr != nil {
 		return false
 	}
-	return isNaN(a) || isNaN(b) || bytes.Compare(appendKey(nil, a), appendKey(nil, b)) <= 0
+	return manifestfile.IsNaN(a) || manifestfile.IsNaN(b) || bytes.Compare(appendKey(nil, a), appendKey(nil, b)) <= 0
 }
 
 // boundValue decodes a bound, which may predate a widening of its column, or be cut short.
@@ -122,14 +122,4 @@ func boundValue(kind iceberg.Type, bound []byte) (any, error) {
 		return nil, err
 	}
 	return literal.Any(), nil
-}
-
-func isNaN(value any) bool {
-	switch v := value.(type) {
-	case float32:
-		return math.IsNaN(float64(v))
-	case float64:
-		return math.IsNaN(v)
-	}
-	return false
 }

@@ -23,7 +23,7 @@ func (p Partitioning) summarize(partitions [][]any) []iceberg.FieldSummary {
 			switch value := values[i]; {
 			case value == nil:
 				summary.ContainsNull = true
-			case isNaN(value):
+			case IsNaN(value):
 				summary.ContainsNaN = new(true)
 			default:
 				ordered = append(ordered, value)
@@ -38,7 +38,8 @@ func (p Partitioning) summarize(partitions [][]any) []iceberg.FieldSummary {
 	return summaries
 }
 
-func isNaN(value any) bool {
+// IsNaN reports whether value is a float of either width that is not a number.
+func IsNaN(value any) bool {
 	switch v := value.(type) {
 	case float32:
 		return math.IsNaN(float64(v))
