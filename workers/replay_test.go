@@ -1,11 +1,14 @@
 package workers
 
 import (
+	"bytes"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 	sdklog "go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -24,10 +27,17 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	histories, err := filepath.Glob("testdata/*/*.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, histories)
-	for _, history := range histories {
+	for _, file := range histories {
+		text, err := os.ReadFile(file)
+		require.NoError(t, err)
+		history, err := client.HistoryFromJSON(bytes.NewReader(text), client.HistoryJSONOptions{})
+		require.NoError(t, err)
+		// A child's id is made from its parent's.
+		started := history.Events[0].GetWorkflowExecutionStartedEventAttributes()
+		options := worker.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: started.WorkflowId}}
 		replayer := worker.NewWorkflowReplayer()
 		registerWorkflows(replayer)
-		require.NoError(t, replayer.ReplayWorkflowHistoryFromJSONFile(silent, history), history)
+		require.NoError(t, replayer.ReplayWorkflowHistoryWithOptions(silent, history, options), file)
 	}
 }
 
