@@ -4,6 +4,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type Activities struct {
 	Log     *slog.Logger
 	// Tasks is how many tasks of a small table run at once. 0 is one for each core.
 	Tasks int
+	// Heartbeats, if set, stands in for the worker's client. Temporal's test environment has none that works.
+	Heartbeats Heartbeats
 }
 
 // runOf names the workflow run that really scheduled the activity. After a reset
@@ -52,6 +55,7 @@ type session struct {
 	graph    *graph.Graph
 	keeper   *record.Keeper
 	log      *slog.Logger
+	beats    Heartbeats
 	progress atomic.Pointer[contract.Progress]
 	// stoppable also ends, with record.ErrCancelled, when the operation is cancelled.
 	stoppable context.Context
@@ -60,7 +64,7 @@ type session struct {
 // step runs body for the run that holds the slot. If it does not, or no longer
 // does afterwards, step returns the operation as the record has it.
 func (a *Activities) step(ctx context.Context, run record.Run, body func(context.Context, *session) error) (*contract.Operation, error) {
-	s := &session{run: run, keeper: a.Cluster.Record}
+	s := &session{run: run, keeper: a.Cluster.Record, beats: cmp.Or[Heartbeats](a.Heartbeats, activity.GetClient(ctx))}
 	s.log = a.Log.With("operation_id", s.run.OperationID)
 	ctx, release := untilHandover(ctx)
 	defer release()
@@ -114,7 +118,7 @@ func (s *session) watched(attempt context.Context, body func(context.Context, *s
 	}
 	// Apart, so that slow storage does not look like a dead worker.
 	every(heartbeatInterval, func() {
-		if err := heartbeat(ctx, s.progress.Load()); err != nil {
+		if err := heartbeat(ctx, s.beats, s.progress.Load()); err != nil {
 			end(err)
 		}
 	})

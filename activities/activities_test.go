@@ -35,7 +35,7 @@ func newRig(t *testing.T) *rig {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(sdklog.NewStructuredLogger(silent))
 	r := &rig{Graph: testkit.NewGraph(t, "nodes: {A: {}}"), env: suite.NewTestActivityEnvironment()}
-	r.acts = &activities.Activities{Cluster: r.Cluster, Log: silent}
+	r.acts = &activities.Activities{Cluster: r.Cluster, Log: silent, Heartbeats: testkit.Heartbeats{}}
 	r.env.RegisterActivity(r.acts)
 	r.AddFragments("node:A", 100, func(file int, rows *array.RecordBuilder) {
 		rows.Field(0).(*array.StringBuilder).Append(fmt.Sprint(file))

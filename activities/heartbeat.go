@@ -22,14 +22,19 @@ const (
 	errAbandoned fault.Condition = "Temporal has given up on this attempt"
 )
 
+// Heartbeats is the part of a Temporal client that a running activity uses.
+type Heartbeats interface {
+	RecordActivityHeartbeat(ctx context.Context, taskToken []byte, details ...any) error
+}
+
 // heartbeat fails only on Temporal's own word that the attempt is over. The SDK's
 // RecordHeartbeat cancels the attempt if one call takes a second, so a busy
 // Temporal would throw away long rewrites and use up the run's attempts. Going on
 // unheard is safe: the record, not Temporal, decides whether an attempt may act.
-func heartbeat(attempt context.Context, progress *contract.Progress) error {
+func heartbeat(attempt context.Context, to Heartbeats, progress *contract.Progress) error {
 	ctx, cancel := context.WithTimeout(attempt, heartbeatPatience)
 	defer cancel()
-	err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, progress)
+	err := to.RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, progress)
 	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone || temporal.IsCanceledError(err) ||
 		errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset) {
 		return errAbandoned

@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	sdklog "go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/graphkeep/graphkeep/activities"
@@ -37,6 +38,7 @@ func newEnvironment() *testsuite.TestWorkflowEnvironment {
 	suite.SetLogger(sdklog.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	env := suite.NewTestWorkflowEnvironment()
 	env.SetTestTimeout(2 * time.Minute)
+	env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute})
 	env.RegisterWorkflowWithOptions(workflows.TableTasks, workflow.RegisterOptions{Name: workflows.TableTasksType})
 	return env
 }
@@ -59,7 +61,9 @@ func newOperation(t *testing.T, files int) *operation {
 		Request: contract.OperationRequest{Kind: contract.KindOptimize},
 	}}
 	o.order.Bounds.TargetFileBytes = 4096
-	o.RegisterActivity(&activities.Activities{Cluster: o.graph.Cluster, Log: slog.New(slog.DiscardHandler)})
+	o.RegisterActivity(&activities.Activities{
+		Cluster: o.graph.Cluster, Log: slog.New(slog.DiscardHandler), Heartbeats: testkit.Heartbeats{},
+	})
 	o.SetStartWorkflowOptions(temporalclient.StartWorkflowOptions{ID: o.order.OperationID})
 	return o
 }
