@@ -195,6 +195,9 @@ func decodeLevels(levels []uint8, encoded []byte, most uint8, count int) ([]uint
 	if most == 0 || count == 0 {
 		return levels[:0], nil
 	}
+	if !runsFit(encoded, bits.Len8(most), count) {
+		return levels, unsuited("a page has more levels than it says")
+	}
 	levels, err := levelEncoding(most).DecodeLevels(levels, encoded)
 	if err != nil || len(levels) < count || slices.Max(levels[:count]) > most {
 		return levels, unsuited("the levels do not parse")
@@ -233,6 +236,9 @@ func (d *decoder) readIndexes(data []byte) (err error) {
 	p.values, p.indexes = &d.dictionary, p.indexes[:0]
 	if p.present == 0 {
 		return nil
+	}
+	if len(data) > 0 && !runsFit(data[1:], int(data[0]), p.present) {
+		return unsuited("a page has more dictionary indexes than it says")
 	}
 	p.indexes, err = new(rle.DictionaryEncoding).DecodeInt32(p.indexes, data)
 	if err != nil || len(p.indexes) < p.present {

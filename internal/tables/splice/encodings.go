@@ -44,6 +44,9 @@ func (e *encodings) decode(l *leaf, encoding format.Encoding, data []byte, count
 	case encoding == format.ByteStreamSplit && l.width > 0:
 		e.bytes, err = codec.DecodeFixedLenByteArray(e.bytes, data, l.width)
 	case l.kind == format.Boolean && encoding == format.RLE:
+		if !runsFit(data[min(4, len(data)):], 1, count) {
+			return nil, ErrUnsuited
+		}
 		e.bytes, err = codec.DecodeBoolean(e.bytes, data)
 	case deltaCount(data) != uint64(count):
 		// The other encodings are deltas, whose decoders make room for as many values as the data claims.
@@ -91,4 +94,30 @@ func deltaCount(data []byte) (number uint64) {
 		data = data[max(size, 0):]
 	}
 	return number
+}
+
+// runPadding is far more values than any writer adds to fill a page's last run.
+const runPadding = 1 << 16
+
+// runsFit reports whether run-length encoded values of a width in bits are at most about count.
+// Their decoders make room for whatever a run claims, which a few damaged bytes can make gigabytes.
+func runsFit(data []byte, width, count int) bool {
+	room := uint64(count) + runPadding
+	for len(data) > 0 {
+		header, size := binary.Uvarint(data)
+		values := header >> 1
+		if size <= 0 || values > room {
+			return false
+		}
+		if values > 0 && header&1 == 0 {
+			size += (width + 7) / 8
+		} else {
+			values, size = values*8, size+int(values)*width
+		}
+		if values > room {
+			return false
+		}
+		room, data = room-values, data[min(size, len(data)):]
+	}
+	return true
 }
