@@ -91,11 +91,15 @@ func (l *Local) Create(ctx context.Context, key string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return w.create(name)
+}
+
+func (w *localWriter) create(name string) (Writer, error) {
 	open := func() (err error) {
 		w.file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		return err
 	}
-	err = w.withRoom(func() error { return inDirectory(name, open) })
+	err := w.withRoom(func() error { return inDirectory(name, open) })
 	if err != nil {
 		return nil, err
 	}

@@ -42,12 +42,24 @@ var retries atomic.Uint64
 // Retries counts the requests to object stores that this process has repeated.
 func Retries() uint64 { return retries.Load() }
 
-// retrier repeats the requests to one store.
-type retrier struct {
+// Retrier repeats the requests to one service.
+type Retrier struct {
+	// service is how the log names it.
+	service string
+	// passing reports whether a failed attempt is worth another.
+	passing func(err error, attempt int) bool
 	// maxAttempts is 0 if only time limits them.
 	maxAttempts int
 	pause       func(attempt int) time.Duration
 	warned      atomic.Pointer[time.Time]
+}
+
+// ObjectStore is the service whose repeated requests Retries counts.
+const ObjectStore = "the object store"
+
+// NewRetrier returns a Retrier that repeats a request for as long as passing says so, within the context's patience.
+func NewRetrier(service string, passing func(err error, attempt int) bool) *Retrier {
+	return &Retrier{service: service, passing: passing, pause: backoff}
 }
 
 // backoff is the pause after a failed attempt: about 75 ms at first, and at most 3.2 s.
@@ -56,13 +68,13 @@ func backoff(attempt int) time.Duration {
 	return least + rand.N(least)
 }
 
-// do calls send until it ends without a passing fault, or until ctx or its patience ends, and returns send's last
+// Do calls send until it ends without a passing fault, or until ctx or its patience ends, and returns send's last
 // error. It starts no pause that would outlast a deadline, so that the caller learns of the fault in time to report it.
-func (r *retrier) do(ctx context.Context, send func() error) error {
+func (r *Retrier) Do(ctx context.Context, send func() error) error {
 	var end time.Time
 	for attempt := 1; ; attempt++ {
 		err := send()
-		if err == nil || ctx.Err() != nil || attempt == r.maxAttempts || !worthRepeating(err, attempt) {
+		if err == nil || ctx.Err() != nil || attempt == r.maxAttempts || !r.passing(err, attempt) {
 			return err
 		}
 		if attempt == 1 {
@@ -76,17 +88,19 @@ func (r *retrier) do(ctx context.Context, send func() error) error {
 		if Sleep(ctx, pause) != nil {
 			return err
 		}
-		retries.Add(1)
+		if r.service == ObjectStore {
+			retries.Add(1)
+		}
 	}
 }
 
-func (r *retrier) warn(ctx context.Context, err error, end time.Time) {
+func (r *Retrier) warn(ctx context.Context, err error, end time.Time) {
 	last := r.warned.Load()
 	if last != nil && time.Since(*last) < warningInterval {
 		return
 	}
 	if r.warned.CompareAndSwap(last, new(time.Now())) {
-		slog.WarnContext(ctx, "a request to the object store failed, and will be repeated",
+		slog.WarnContext(ctx, "a request to "+r.service+" failed, and will be repeated",
 			"for_up_to", time.Until(end).Round(time.Second).String(), "error", err.Error())
 	}
 }

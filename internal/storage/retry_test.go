@@ -38,7 +38,7 @@ func TestAnOutageIsWaitedOutForAsLongAsTheCallerAllows(t *testing.T) {
 				time.AfterFunc(c.cancelAt, cancel)
 			}
 			started, counted, sent := time.Now(), Retries(), 0
-			err := (&retrier{pause: backoff}).do(ctx, func() error {
+			err := NewRetrier(ObjectStore, worthRepeating).Do(ctx, func() error {
 				sent++
 				if c.outage == 0 || time.Since(started) < c.outage {
 					return errFailing
@@ -56,7 +56,7 @@ func TestAnOutageIsWaitedOutForAsLongAsTheCallerAllows(t *testing.T) {
 type overloaded struct{ Store }
 
 func (overloaded) Put(ctx context.Context, _ string, _ []byte, _ Version) (Version, error) {
-	err := (&retrier{pause: backoff}).do(ctx, func() error { return errFailing })
+	err := NewRetrier(ObjectStore, worthRepeating).Do(ctx, func() error { return errFailing })
 	return Absent, fmt.Errorf("%w: %w", ErrUnknown, err)
 }
 

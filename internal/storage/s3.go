@@ -42,7 +42,9 @@ type S3 struct {
 	bucket string
 	// prefix is empty or ends in a slash.
 	prefix string
-	retry  *retrier
+	// foreign is set for a bucket that is not a root.
+	foreign bool
+	retry   *Retrier
 
 	checked  atomic.Bool
 	checking chan struct{}
@@ -61,25 +63,61 @@ func connectS3(ctx context.Context, place string) (Store, error) {
 		}
 		prefix += "/"
 	}
-	transport := awshttp.NewBuildableClient().WithTimeout(requestTimeout).WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConns, t.MaxIdleConnsPerHost, t.ResponseHeaderTimeout = idleConnections, idleConnections, answerTimeout
-	})
-	loaded, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport))
+	loaded, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(NewHTTPClient()))
 	if err != nil {
 		return nil, fault.Because(fault.Invalid("the AWS configuration cannot be read"), opaque(err))
 	}
-	client := s3.NewFromConfig(loaded, func(o *s3.Options) {
+	store := newS3(loaded, bucket)
+	store.prefix = prefix
+	return store, nil
+}
+
+// NewHTTPClient returns a connection pool, with timeouts, that suits an object store.
+func NewHTTPClient() *awshttp.BuildableClient {
+	return awshttp.NewBuildableClient().WithTimeout(requestTimeout).WithTransportOptions(func(t *http.Transport) {
+		t.MaxIdleConns, t.MaxIdleConnsPerHost, t.ResponseHeaderTimeout = idleConnections, idleConnections, answerTimeout
+	})
+}
+
+func newS3(loaded aws.Config, bucket string, options ...func(*s3.Options)) *S3 {
+	usual := func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		// A server of one's own seldom has a DNS name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
 		// The SDK would write to stderr, past the log and its format.
 		o.Logger = logging.Nop{}
-		o.Credentials = namedCredentials{o.Credentials}
+		if !aws.IsCredentialsProvider(o.Credentials, aws.AnonymousCredentials{}) {
+			o.Credentials = namedCredentials{o.Credentials}
+		}
 		// The SDK would not repeat an answer that breaks off, and would report a put that met its own copy as refused.
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
-	})
-	retry := &retrier{maxAttempts: loaded.RetryMaxAttempts, pause: backoff}
-	return &S3{client: client, bucket: bucket, prefix: prefix, retry: retry, checking: make(chan struct{}, 1)}, nil
+	}
+	client := s3.NewFromConfig(loaded, append([]func(*s3.Options){usual}, options...)...)
+	retry := NewRetrier(ObjectStore, worthRepeating)
+	retry.maxAttempts = loaded.RetryMaxAttempts
+	return &S3{client: client, bucket: bucket, retry: retry, checking: make(chan struct{}, 1)}
+}
+
+// NewBucket returns the whole of a bucket that is not a root. It sends no request, and never tries out conditional
+// writes there. Others chose its keys, so they need not be clean paths.
+func NewBucket(loaded aws.Config, bucket string, options ...func(*s3.Options)) (Objects, error) {
+	if !bucketName.MatchString(bucket) {
+		return nil, fault.Invalid("an S3 location does not start with a bucket's name")
+	}
+	store := newS3(loaded, bucket, options...)
+	store.foreign = true
+	store.checked.Store(true)
+	return &objectsOnly{store}, nil
+}
+
+// objectsOnly hides the swaps of a store on which they were not tried out.
+type objectsOnly struct{ Objects }
+
+func (s *S3) holds(key string) bool {
+	if s.foreign {
+		return key != "" && !strings.HasSuffix(key, "/")
+	}
+	return isKey(key)
 }
 
 func isKey(key string) bool { return fs.ValidPath(key) && key != "." }
@@ -91,7 +129,7 @@ func (s *S3) Location(key string) string {
 
 // name returns the object's name in the bucket.
 func (s *S3) name(key string) (*string, error) {
-	if !isKey(key) {
+	if !s.holds(key) {
 		return nil, fmt.Errorf("key %q: %w", key, fs.ErrInvalid)
 	}
 	return new(s.prefix + key), nil
@@ -102,11 +140,14 @@ func (*S3) Sync(context.Context, []string) error { return nil }
 
 // List implements Store.
 func (s *S3) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	if prefix == "/" {
+		prefix = ""
+	}
 	return func(yield func(Object, error) bool) {
 		pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: new(s.prefix + prefix)})
 		for pages.HasMorePages() {
 			var page *s3.ListObjectsV2Output
-			err := s.retry.do(ctx, func() (err error) {
+			err := s.retry.Do(ctx, func() (err error) {
 				page, err = pages.NextPage(ctx)
 				return err
 			})
@@ -117,7 +158,7 @@ func (s *S3) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 			for _, listed := range page.Contents {
 				// Other tools leave markers of folders, which are no objects of ours.
 				key := strings.TrimPrefix(aws.ToString(listed.Key), s.prefix)
-				if isKey(key) && !yield(Object{key, aws.ToInt64(listed.Size), aws.ToTime(listed.LastModified)}, nil) {
+				if s.holds(key) && !yield(Object{key, aws.ToInt64(listed.Size), aws.ToTime(listed.LastModified)}, nil) {
 					return
 				}
 			}
@@ -145,7 +186,7 @@ func (s *S3) delete(ctx context.Context, keys []string) (err error) {
 			return err
 		}
 	}
-	err = s.retry.do(ctx, func() (err error) {
+	err = s.retry.Do(ctx, func() (err error) {
 		objects, err = s.sendDelete(ctx, objects)
 		return err
 	})

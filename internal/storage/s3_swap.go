@@ -44,7 +44,7 @@ func (s *S3) put(ctx context.Context, key string, data []byte, from Version) (ve
 		return Absent, err
 	}
 	inDoubt := false
-	err = s.retry.do(ctx, func() (err error) {
+	err = s.retry.Do(ctx, func() (err error) {
 		wire := &watchedClient{HTTPClient: s.client.Options().HTTPClient}
 		version, err = s.sendPut(ctx, wire, name, data, from)
 		inDoubt = inDoubt || wire.connected.Load() && !turnedAway(err, from)

@@ -92,7 +92,7 @@ func (w *s3Writer) sendPart() {
 			w.checksum = types.ChecksumAlgorithmCrc32
 		}
 		input := &s3.CreateMultipartUploadInput{Bucket: bucket, Key: w.name, ChecksumAlgorithm: w.checksum}
-		err := w.store.retry.do(w.ctx, func() error {
+		err := w.store.retry.Do(w.ctx, func() error {
 			started, err := client.CreateMultipartUpload(w.ctx, input)
 			if err == nil {
 				w.upload = started.UploadId
@@ -108,7 +108,7 @@ func (w *s3Writer) sendPart() {
 	w.parts = append(w.parts, part)
 	upload, data := w.upload, w.buffer
 	w.sending.Go(func() error {
-		err := w.store.retry.do(w.ctx, func() error {
+		err := w.store.retry.Do(w.ctx, func() error {
 			sent, err := client.UploadPart(w.ctx, &s3.UploadPartInput{
 				Bucket: bucket, Key: w.name, UploadId: upload, PartNumber: part.PartNumber,
 				ChecksumAlgorithm: w.checksum, Body: bytes.NewReader(data),
@@ -124,7 +124,7 @@ func (w *s3Writer) sendPart() {
 }
 
 func (w *s3Writer) sendWhole() error {
-	return w.store.retry.do(w.ctx, func() error {
+	return w.store.retry.Do(w.ctx, func() error {
 		input := &s3.PutObjectInput{Bucket: &w.store.bucket, Key: w.name, Body: bytes.NewReader(w.buffer)}
 		_, err := w.store.client.PutObject(w.ctx, input)
 		return err
@@ -151,7 +151,7 @@ func (w *s3Writer) complete() error {
 	for i, part := range w.parts {
 		parts[i] = *part
 	}
-	err := w.store.retry.do(w.ctx, func() error {
+	err := w.store.retry.Do(w.ctx, func() error {
 		_, err := w.store.client.CompleteMultipartUpload(w.ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &w.store.bucket, Key: w.name, UploadId: w.upload,
 			MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
@@ -179,7 +179,7 @@ func (w *s3Writer) Abort() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), abortTimeout)
 	defer cancel()
 	// If this fails, the parts wait for the bucket's lifecycle rule, like those of a killed process.
-	_ = w.store.retry.do(WithPatience(ctx, tidyingPatience), func() error {
+	_ = w.store.retry.Do(WithPatience(ctx, tidyingPatience), func() error {
 		input := &s3.AbortMultipartUploadInput{Bucket: &w.store.bucket, Key: w.name, UploadId: w.upload}
 		_, err := w.store.client.AbortMultipartUpload(ctx, input)
 		return err

@@ -25,18 +25,23 @@ var (
 	ErrUnknown = errors.New("the write has no definite answer")
 )
 
-// Store is a root's objects. Keys are clean, relative, slash-separated paths.
-// A missing object is fs.ErrNotExist. A call waits out a passing fault of an
-// object store for minutes, unless its context ends or has less patience.
+// Store is a root's objects, both immutable and swapped.
 type Store interface {
-	// Location is the absolute path or URL by which other programs find key.
-	Location(key string) string
+	Objects
 
 	// Get reads a swapped object.
 	Get(ctx context.Context, key string) ([]byte, Version, error)
 	// Put durably replaces the object if it is at version from, and returns the
 	// new version. After any error but ErrUnknown, nothing was written.
 	Put(ctx context.Context, key string, data []byte, from Version) (Version, error)
+}
+
+// Objects is a place for immutable objects. Keys are clean, relative, slash-separated paths.
+// A missing object is fs.ErrNotExist. A call waits out a passing fault of an
+// object store for minutes, unless its context ends or has less patience.
+type Objects interface {
+	// Location is the absolute path or URL by which other programs find key.
+	Location(key string) string
 
 	// Read reads an immutable object whole.
 	Read(ctx context.Context, key string) ([]byte, error)
@@ -75,7 +80,7 @@ type Object struct {
 }
 
 // Write creates an immutable object from data.
-func Write(ctx context.Context, store Store, key string, data []byte) error {
+func Write(ctx context.Context, store Objects, key string, data []byte) error {
 	w, err := store.Create(ctx, key)
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func Write(ctx context.Context, store Store, key string, data []byte) error {
 }
 
 // DeleteAll removes every object under prefix.
-func DeleteAll(ctx context.Context, store Store, prefix string) error {
+func DeleteAll(ctx context.Context, store Objects, prefix string) error {
 	var keys []string
 	for object, err := range store.List(ctx, prefix) {
 		if err != nil {

@@ -114,5 +114,5 @@ func (f *files) Create(ctx context.Context, key string) (storage.Writer, error) 
 func (f *files) Moved(location string) (now string, moved bool) {
 	key, inside := KeyOf(f.graph, location)
 	now = f.Location(key)
-	return now, inside && respell(location) != now
+	return now, inside && storage.Respell(location) != now
 }

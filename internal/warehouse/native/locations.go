@@ -37,19 +37,6 @@ func refuse(what, location string, err error) error {
 	return err
 }
 
-// spellings maps the other ways in which clients write a location to a Store's own.
-var spellings = [][2]string{{"file:///", "/"}, {"file:/", "/"}, {"s3a://", "s3://"}, {"s3n://", "s3://"}}
-
-// respell writes a location as a Store would. Iceberg's locations are literal, so nothing is unescaped.
-func respell(location string) string {
-	for _, spelling := range spellings {
-		if rest, found := strings.CutPrefix(location, spelling[0]); found {
-			return spelling[1] + rest
-		}
-	}
-	return location
-}
-
 func isPlain(location string) bool {
 	rest, absolute := strings.CutPrefix(location, "/")
 	if !absolute {
@@ -68,7 +55,7 @@ func rootOf(g *graph.Graph) string {
 // locate finds the store that holds a location which a client chose. In the graph
 // it must be under the key prefix own; elsewhere, under an allowed prefix and clear of the root.
 func locate(g *graph.Graph, own, location string) (storage.Store, string, error) {
-	if location = respell(location); !isPlain(location) {
+	if location = storage.Respell(location); !isPlain(location) {
 		return nil, "", notPlain
 	}
 	if key, inside := KeyOf(g, location); inside {
@@ -132,7 +119,7 @@ func checkDisk(base, below, root string) error {
 // locateNew is locate for a location that no commit has named yet. Reading forgives
 // a path from before the root moved; a new one must be where other readers will look.
 func locateNew(g *graph.Graph, own, location string) (storage.Store, string, error) {
-	if key, inside := KeyOf(g, location); inside && respell(location) != g.Store.Location(key) {
+	if key, inside := KeyOf(g, location); inside && storage.Respell(location) != g.Store.Location(key) {
 		return nil, "", notHere
 	}
 	return locate(g, own, location)
@@ -143,7 +130,7 @@ func locateNew(g *graph.Graph, own, location string) (storage.Store, string, err
 func (t *Table) checkDirectory(what, location string) error {
 	directory := strings.TrimRight(location, "/") + "/"
 	_, _, err := locateNew(t.graph, t.own(), directory+graph.NewID())
-	if err == nil && strings.HasPrefix(rootOf(t.graph), respell(directory)) {
+	if err == nil && strings.HasPrefix(rootOf(t.graph), storage.Respell(directory)) {
 		err = holdsOurOwn
 	}
 	return refuse(what, location, err)
