@@ -1,15 +1,38 @@
 import os
+import secrets
+import sqlite3  # noqa: F401  It needs a newer libstdc++ than the one that pyarrow would load first.
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
+from harness.catalogs import CATALOGS
 from harness.graphkeep import Server
+from harness.lake import Lake
 from harness.spark import Spark
+from harness.stores import REGION, STORES
 from harness.trino import Trino
 
 
 def pytest_addoption(parser):
     parser.addoption("--short", action="store_true", help="leave out the tests marked long")
     parser.addoption("--seed", type=int, default=0, help="the seed of the random tables")
+
+
+def pytest_configure():
+    """Keeps every AWS SDK, here and in each child, from the credentials of whoever runs the tests."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(
+        # S3 refuses these keys, so a client that ignores its properties fails.
+        AWS_ACCESS_KEY_ID="unknown",
+        AWS_SECRET_ACCESS_KEY="unknown",
+        AWS_REGION=REGION,
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AWS_EC2_METADATA_DISABLED="true",
+        TEMPORAL_VERSION_CHECK_DISABLED="1",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -60,3 +83,23 @@ def spark(spark_session, graph):
 def trino(trino_server, graph):
     trino_server.use(graph)
     return trino_server
+
+
+@pytest.fixture(scope="session")
+def store_of(tmp_path_factory):
+    """Returns the store of a kind, which is started when it is first asked for."""
+    with ExitStack() as servers:
+        yield cache(lambda kind: servers.enter_context(STORES[kind](tmp_path_factory.mktemp(kind))))
+
+
+@pytest.fixture
+def new_lake(store_of, tmp_path_factory):
+    """Returns a function that starts a catalog, with an empty warehouse in a store."""
+    with ExitStack() as servers:
+
+        def start(catalog, store, warehouse="warehouse"):
+            directory = tmp_path_factory.mktemp(catalog)
+            files = store_of(store).below(f"{secrets.token_hex(4)}/{warehouse}")
+            return Lake(directory, servers.enter_context(CATALOGS[catalog](directory, files)), files)
+
+        yield start

@@ -5,13 +5,16 @@ the encodings are decoded here. Values are compared as keys: integers for all th
 and binaries, and for floats a pair that puts -0.0 before +0.0.
 """
 
+import gzip
+import io
 import json
 import math
 import os
 import struct
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import fastavro
@@ -27,9 +30,13 @@ def local(location: str) -> str:
     return location.removeprefix("file://").removeprefix("file:")
 
 
-def read_avro(location: str) -> list[Any]:
+def read_local(location: str) -> bytes:
+    return Path(local(location)).read_bytes()
+
+
+def read_avro(location: str, read: Callable[[str], bytes] = read_local) -> list[Any]:
     """Returns a file's records, with logical types left as they are stored."""
-    with open(local(location), "rb") as file:
+    with io.BytesIO(read(location)) as file:
         blocks: Any = fastavro.block_reader(file)
         text = blocks.metadata["avro.schema"]
         plain = fastavro.parse_schema(json.loads(text, object_hook=_without_logical_type))
@@ -55,12 +62,13 @@ class LiveFile:
 class Snapshot:
     """The current snapshot of the table whose metadata file is given."""
 
-    def __init__(self, metadata_location: str) -> None:
-        with open(local(metadata_location), "rb") as file:
-            metadata = json.load(file)
+    def __init__(self, metadata_location: str, read: Callable[[str], bytes] = read_local) -> None:
+        self._read = read
+        content = read(metadata_location)
+        metadata = json.loads(gzip.decompress(content) if metadata_location.endswith(".gz.metadata.json") else content)
         (current,) = [s for s in metadata["snapshots"] if s["snapshot-id"] == metadata["current-snapshot-id"]]
         self._summary = current["summary"]
-        self._manifests = [(m, read_avro(m["manifest_path"])) for m in read_avro(current["manifest-list"])]
+        self._manifests = [(m, read_avro(m["manifest_path"], read)) for m in read_avro(current["manifest-list"], read)]
         self._types: dict[int, str] = {}
         for schema in sorted(metadata["schemas"], key=lambda schema: schema["schema-id"]):
             self._types.update(_field_types(schema))
@@ -86,11 +94,13 @@ class Snapshot:
             name = os.path.basename(manifest["manifest_path"])
             if manifest["manifest_path"] in foreign:
                 continue
-            faults += [f"{name}: {fault}" for fault in _count_faults(manifest, entries)]
+            length = len(self._read(manifest["manifest_path"]))
+            faults += [f"{name}: {fault}" for fault in _count_faults(manifest, length, entries)]
             faults += [f"{name}: {fault}" for fault in self._summary_faults(manifest, entries)]
             for file in _live(entries):
                 ours = file["file_path"] not in foreign
-                faults += [f"{os.path.basename(file['file_path'])}: {fault}" for fault in _file_faults(file, ours)]
+                found = _file_faults(file, self._read(file["file_path"]), ours)
+                faults += [f"{os.path.basename(file['file_path'])}: {fault}" for fault in found]
         return faults
 
     def _partition(self, manifest: Any, file: Any) -> list[tuple[str, Any]]:
@@ -155,8 +165,8 @@ def _differs(what: str, stated: Any, true: Any) -> Iterator[str]:
         yield f"{what} is {true}, and is stated as {stated}"
 
 
-def _count_faults(manifest: Any, entries: list[Any]) -> Iterator[str]:
-    yield from _differs("length", manifest["manifest_length"], os.path.getsize(local(manifest["manifest_path"])))
+def _count_faults(manifest: Any, length: int, entries: list[Any]) -> Iterator[str]:
+    yield from _differs("length", manifest["manifest_length"], length)
     for status, word in ((EXISTING, "existing"), (ADDED, "added"), (DELETED, "deleted")):
         rows = [entry["data_file"]["record_count"] for entry in entries if entry["status"] == status]
         yield from _differs(f"the number of {word} files", manifest[f"{word}_files_count"], len(rows))
@@ -281,12 +291,11 @@ def _all_leaves(rows: Any) -> list[_Leaf]:
     return [leaf for field, column in columns for leaf in _leaves(field, column.combine_chunks())]
 
 
-def _file_faults(file: Any, ours: bool) -> Iterator[str]:
-    path = local(file["file_path"])
-    parquet = pq.ParquetFile(path, page_checksum_verification=True)
+def _file_faults(file: Any, content: bytes, ours: bool) -> Iterator[str]:
+    parquet = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
     groups = [parquet.read_row_group(index) for index in range(parquet.num_row_groups)]
     rows = pa.concat_tables(groups)
-    yield from _differs("the size", file["file_size_in_bytes"], os.path.getsize(path))
+    yield from _differs("the size", file["file_size_in_bytes"], len(content))
     yield from _differs("the number of rows", file["record_count"], len(rows))
     footers = [parquet.metadata.row_group(index) for index in range(len(groups))]
     for index, leaf in enumerate(_all_leaves(rows)):

@@ -1,6 +1,5 @@
 """Flink's upsert sink, on a mini cluster that lives for one job."""
 
-import os
 import subprocess
 from pathlib import Path
 
@@ -13,12 +12,9 @@ COMMITS = 4
 
 def upsert(graph: Graph, table: str, directory: Path, savepoint: str | None = None) -> str:
     """Runs UpsertJob.java, and returns the savepoint that it stopped with."""
-    classes = ["-cp", os.pathsep.join([str(directory), *jvm.jars("flink")])]
-    if not (directory / "UpsertJob.class").exists():
-        source = Path(__file__).with_name("UpsertJob.java")
-        subprocess.run([jvm.home() / "bin" / "javac", *classes, "-d", directory, source], check=True)
+    java = jvm.compiled("UpsertJob.java", jvm.jars("flink"), directory)
     arguments = [graph.uri, graph.name, graph.server.token, f"{NAMESPACE}.{table}", str(KEYS), str(COMMITS)]
-    command = [*jvm.java(), *classes, "UpsertJob", *arguments, *([savepoint] if savepoint else [])]
+    command = [*java, "UpsertJob", *arguments, *([savepoint] if savepoint else [])]
     job = subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=300)
     assert job.returncode == 0, job.stderr
     return job.stdout.splitlines()[-1]

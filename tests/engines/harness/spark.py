@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 
 from harness import jvm
 from harness.graphkeep import NAMESPACE, Graph
+from harness.lake import Lake
 
 
 class Spark:
@@ -21,7 +22,7 @@ class Spark:
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.memory": "2g",
-            "spark.driver.extraClassPath": os.pathsep.join(jvm.jars("spark")),
+            "spark.driver.extraClassPath": os.pathsep.join([*jvm.jars("spark"), *jvm.jars("spark-aws")]),
             "spark.driver.extraJavaOptions": " ".join(jvm.FLAGS),
             "spark.local.dir": str(directory),
             "spark.log.level": "ERROR",
@@ -41,18 +42,18 @@ class Spark:
 
     def use(self, graph: Graph) -> None:
         """Makes the graph's namespace the one in which table names are looked up."""
-        catalog = f"spark.sql.catalog.{graph.name}"
+        self._use(graph.name, {"uri": graph.uri, "warehouse": graph.name, "token": graph.server.token})
+
+    def attach(self, lake: Lake) -> None:
+        """Does what use does, for a lake with a REST catalog."""
+        self._use(lake.alias, {"uri": lake.properties["uri"]} | jvm.file_io(lake.store))
+
+    def _use(self, name: str, settings: dict[str, str]) -> None:
+        catalog = f"spark.sql.catalog.{name}"
         self.session.conf.set(catalog, "org.apache.iceberg.spark.SparkCatalog")
-        settings = {
-            "type": "rest",
-            "uri": graph.uri,
-            "warehouse": graph.name,
-            "token": graph.server.token,
-            "cache-enabled": "false",
-        }
-        for key, value in settings.items():
+        for key, value in (settings | {"type": "rest", "cache-enabled": "false"}).items():
             self.session.conf.set(f"{catalog}.{key}", value)
-        self.sql(f"USE {graph.name}.{NAMESPACE}")
+        self.sql(f"USE {name}.{NAMESPACE}")
 
     def sql(self, statement: str) -> list[tuple[Any, ...]]:
         return [tuple(row) for row in self.session.sql(statement).collect()]

@@ -1,6 +1,5 @@
 """A Trino server of one node, with only its Iceberg connector."""
 
-import socket
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,9 @@ from trino.dbapi import Connection
 
 from harness import jvm
 from harness.graphkeep import NAMESPACE, Graph
-from harness.process import Process
+from harness.lake import Lake
+from harness.process import Process, free_ports
+from harness.stores import ACCESS_KEY, REGION, SECRET_KEY
 
 
 class Trino:
@@ -19,7 +20,7 @@ class Trino:
         plugins = directory / "plugin"
         plugins.mkdir()
         (plugins / "iceberg").symlink_to(home / "plugin" / "iceberg")
-        self._port = _free_port()
+        (self._port,) = free_ports(1)
         settings = {
             "catalog.management": "dynamic",
             "catalog.store": "memory",
@@ -53,6 +54,23 @@ class Trino:
                 "iceberg.rest-catalog.oauth2.token" = '{graph.server.token}')""")
         self._connection = self._connect(graph.name)
 
+    def attach(self, lake: Lake) -> None:
+        """Does what use does, for a lake with a REST catalog."""
+        settings = {"iceberg.catalog.type": "rest", "iceberg.rest-catalog.uri": lake.properties["uri"]}
+        if endpoint := lake.store.properties.get("s3.endpoint"):
+            settings |= {
+                "fs.hadoop.enabled": "false",
+                "fs.native-s3.enabled": "true",
+                "s3.endpoint": endpoint,
+                "s3.region": REGION,
+                "s3.path-style-access": "true",
+                "s3.aws-access-key": ACCESS_KEY,
+                "s3.aws-secret-key": SECRET_KEY,
+            }
+        pairs = ", ".join(f"{self.quote(key)} = '{value}'" for key, value in settings.items())
+        self.sql(f"CREATE CATALOG {lake.alias} USING iceberg WITH ({pairs})")
+        self._connection = self._connect(lake.alias)
+
     def sql(self, statement: str) -> list[tuple[Any, ...]]:
         cursor = self._connection.cursor(legacy_primitive_types=True)
         return [tuple(row) for row in cursor.execute(statement).fetchall()]
@@ -67,10 +85,3 @@ class Trino:
     def _connect(self, catalog: str | None) -> Any:
         schema = catalog and NAMESPACE
         return Connection("127.0.0.1", self._port, user="test", catalog=catalog, schema=schema, timezone="UTC")
-
-
-def _free_port() -> int:
-    """Trino must be told its own address before it starts, so it cannot choose a port itself."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
