@@ -7,22 +7,30 @@ import (
 )
 
 // Sub returns the part of store under prefix, which ends in a slash.
-func Sub(store Store, prefix string) Store { return sub{store, prefix} }
+func Sub(store Store, prefix string) Store { return subStore{sub{store, prefix}, store} }
+
+// SubObjects is Sub for a place without swapped objects.
+func SubObjects(store Objects, prefix string) Objects { return sub{store, prefix} }
+
+type subStore struct {
+	sub
+	whole Store
+}
+
+func (s subStore) Get(ctx context.Context, key string) ([]byte, Version, error) {
+	return s.whole.Get(ctx, s.prefix+key)
+}
+
+func (s subStore) Put(ctx context.Context, key string, data []byte, from Version) (Version, error) {
+	return s.whole.Put(ctx, s.prefix+key, data, from)
+}
 
 type sub struct {
-	store  Store
+	store  Objects
 	prefix string
 }
 
 func (s sub) Location(key string) string { return s.store.Location(s.prefix + key) }
-
-func (s sub) Get(ctx context.Context, key string) ([]byte, Version, error) {
-	return s.store.Get(ctx, s.prefix+key)
-}
-
-func (s sub) Put(ctx context.Context, key string, data []byte, from Version) (Version, error) {
-	return s.store.Put(ctx, s.prefix+key, data, from)
-}
 
 func (s sub) Read(ctx context.Context, key string) ([]byte, error) {
 	return s.store.Read(ctx, s.prefix+key)

@@ -22,9 +22,19 @@ import (
 // Conform checks what storage.Store promises. open returns an empty store.
 func Conform(t *testing.T, open func(*testing.T) storage.Store) {
 	for name, check := range map[string]func(*testing.T, storage.Store){
+		"a missing swapped object is ErrNotExist": missingSwapped,
+		"a put needs the current version":         conditionalPuts,
+		"racing puts lose no update":              racingPuts,
+	} {
+		t.Run(name, func(t *testing.T) { check(t, open(t)) })
+	}
+	ConformObjects(t, func(t *testing.T) storage.Objects { return open(t) })
+}
+
+// ConformObjects checks what storage.Objects promises. open returns an empty place.
+func ConformObjects(t *testing.T, open func(*testing.T) storage.Objects) {
+	for name, check := range map[string]func(*testing.T, storage.Objects){
 		"a missing object is ErrNotExist":   missingObjects,
-		"a put needs the current version":   conditionalPuts,
-		"racing puts lose no update":        racingPuts,
 		"an object reads back, in any part": rangedReads,
 		"an aborted object does not exist":  abortedObjects,
 		"a listing is its prefix, whole":    listings,
@@ -33,10 +43,13 @@ func Conform(t *testing.T, open func(*testing.T) storage.Store) {
 	}
 }
 
-func missingObjects(t *testing.T, store storage.Store) {
+func missingSwapped(t *testing.T, store storage.Store) {
 	_, _, err := store.Get(t.Context(), "a/b")
 	require.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = store.Read(t.Context(), "a/b")
+}
+
+func missingObjects(t *testing.T, store storage.Objects) {
+	_, err := store.Read(t.Context(), "a/b")
 	require.ErrorIs(t, err, fs.ErrNotExist)
 	_, err = store.Open(t.Context(), "a/b")
 	require.ErrorIs(t, err, fs.ErrNotExist)
@@ -92,7 +105,7 @@ func racingPuts(t *testing.T, store storage.Store) {
 	require.Equal(t, strconv.Itoa(increments), string(data))
 }
 
-func rangedReads(t *testing.T, store storage.Store) {
+func rangedReads(t *testing.T, store storage.Objects) {
 	for _, size := range []int{0, 1, 70_000, 20 << 20} {
 		key, want := fmt.Sprintf("data/é +%%#?&%d", size), make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(want)
@@ -115,7 +128,7 @@ func rangedReads(t *testing.T, store storage.Store) {
 	}
 }
 
-func abortedObjects(t *testing.T, store storage.Store) {
+func abortedObjects(t *testing.T, store storage.Objects) {
 	for _, key := range []string{"aborted", "closed"} {
 		writer, err := store.Create(t.Context(), key)
 		require.NoError(t, err)
@@ -129,7 +142,7 @@ func abortedObjects(t *testing.T, store storage.Store) {
 	require.Equal(t, []string{"closed"}, Keys(t, store, ""))
 }
 
-func listings(t *testing.T, store storage.Store) {
+func listings(t *testing.T, store storage.Objects) {
 	// More than one page of an object store's listing.
 	var want []string
 	var writers errgroup.Group
@@ -153,7 +166,7 @@ func listings(t *testing.T, store storage.Store) {
 }
 
 // Keys returns the sorted keys under a prefix.
-func Keys(t require.TestingT, store storage.Store, prefix string) []string {
+func Keys(t require.TestingT, store storage.Objects, prefix string) []string {
 	var keys []string
 	for object, err := range store.List(context.Background(), prefix) {
 		require.NoError(t, err)
