@@ -106,3 +106,14 @@ func (s awsSettings) options() ([]func(*config.LoadOptions) error, error) {
 	}
 	return options, nil
 }
+
+// catalogCredentials gives a failure to obtain credentials its condition.
+type catalogCredentials struct{ aws.CredentialsProvider }
+
+func (c catalogCredentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	found, err := c.CredentialsProvider.Retrieve(ctx)
+	if err != nil {
+		err = because(errNoCredential, errors.New(err.Error()))
+	}
+	return found, err
+}

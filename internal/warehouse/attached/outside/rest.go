@@ -330,7 +330,7 @@ func (c *restCatalog) commit(
 	switch {
 	case err == nil:
 		return nil
-	case !sent.left:
+	case !sent.left && !isPassing(err):
 		return also(ErrRefused, err)
 	case answered && strings.Contains(answer.Type, "CommitStateUnknown"):
 		return answer

@@ -214,13 +214,14 @@ func newRequestSigner(ctx context.Context, stores *stores, p iceberg.Properties)
 	if region == "" {
 		return nil, fault.Invalid("SigV4 needs a region; set rest.signing-region")
 	}
-	return &requestSigner{loaded.Credentials, cmp.Or(p["rest.signing-name"], "execute-api"), region}, nil
+	service := cmp.Or(p["rest.signing-name"], "execute-api")
+	return &requestSigner{catalogCredentials{loaded.Credentials}, service, region}, nil
 }
 
 func (s *requestSigner) sign(request *http.Request, payload []byte) error {
 	credentials, err := s.credentials.Retrieve(request.Context())
 	if err != nil {
-		return because(errNoCredential, errors.New(err.Error()))
+		return err
 	}
 	// Java and PyIceberg move a token out of the signature's way like this.
 	if token := request.Header.Get("Authorization"); token != "" {

@@ -38,10 +38,8 @@ func secretsIn(properties iceberg.Properties) secrets {
 		key = strings.ToLower(key)
 		has := func(word string) bool { return strings.Contains(key, word) }
 		ends := func(word string) bool { return strings.HasSuffix(key, word) }
-		switch {
-		case strings.Contains(value, "://") && !has("connection-string"):
-			found = found.with(passwordsIn(value)...)
-		case slices.ContainsFunc(secretWords, has) && !slices.ContainsFunc(plainEndings, ends):
+		found = found.with(passwordsIn(value)...)
+		if slices.ContainsFunc(secretWords, has) && !slices.ContainsFunc(plainEndings, ends) {
 			// A server may echo only the secret of "id:secret", or the token of "Bearer token".
 			_, afterColon, _ := strings.Cut(value, ":")
 			_, afterSpace, _ := strings.Cut(value, " ")

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/apache/iceberg-go"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -28,15 +29,18 @@ type stores struct {
 	azure map[azureSettings]storage.Objects
 	pools []*http.Client
 	// blobPool serves GCS and Azure.
-	blobPool *http.Client
+	blobPool   *http.Client
+	google     googleDefault
+	identities map[azureIdentity]azcore.TokenCredential
 }
 
 func newStores() *stores {
 	s := &stores{
-		aws:   map[awsSettings]aws.Config{},
-		s3:    map[s3Settings]storage.Objects{},
-		gcs:   map[gcsSettings]storage.Objects{},
-		azure: map[azureSettings]storage.Objects{},
+		aws:        map[awsSettings]aws.Config{},
+		s3:         map[s3Settings]storage.Objects{},
+		gcs:        map[gcsSettings]storage.Objects{},
+		azure:      map[azureSettings]storage.Objects{},
+		identities: map[azureIdentity]azcore.TokenCredential{},
 	}
 	s.blobPool = s.newPool(storage.NewHTTPClient().GetTransport())
 	return s
