@@ -17,7 +17,8 @@ func Normal(location string) string {
 	case !strings.Contains(location, "//") && !strings.Contains(location, "/.") && !strings.HasSuffix(location, "/"):
 		return location
 	}
-	parts := slices.DeleteFunc(strings.Split(location, "/"), func(part string) bool { return part == "" || part == "." })
+	ignored := func(part string) bool { return part == "" || part == "." }
+	parts := slices.DeleteFunc(strings.Split(location, "/"), ignored)
 	return "/" + strings.Join(parts, "/")
 }
 

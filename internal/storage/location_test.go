@@ -18,9 +18,10 @@ func TestNormal(t *testing.T) {
 		"s3://b/A//#?": {"s3a://b/A//#?//"},
 		"gs://b/k":     {"gcs://b/k/", "GS://b/k"},
 		"abfss://c/k":  {"abfs://c/k"},
-		azure:          {"wasb://c@Account.blob.core.windows.net/A%20b", "abfs://c@account.dfs.core.windows.net/A%20b/"},
+		azure:          {"wasb://c@Account.blob.core.windows.net/A%20b", azure + "/"},
 
-		"": nil, "relative/": nil, "file://host/a/": nil, "file:a": nil, "HDFS://n/a/": nil, "s3:/b/": nil, "s3://": nil,
+		"": nil, "relative/": nil, "file://host/a/": nil, "file:a": nil,
+		"HDFS://n/a/": nil, "s3:/b/": nil, "s3://": nil,
 	} {
 		for _, spelling := range append(spellings, normal) {
 			require.Equal(t, normal, storage.Normal(spelling), spelling)

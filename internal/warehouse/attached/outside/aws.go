@@ -65,7 +65,8 @@ func (s *stores) loadAWS(ctx context.Context, settings awsSettings) (aws.Config,
 	}
 	loaded, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return aws.Config{}, fault.Because(fault.Invalid("the AWS configuration cannot be read"), errors.New(err.Error()))
+		public := fault.Invalid("the AWS configuration cannot be read")
+		return aws.Config{}, fault.Because(public, errors.New(err.Error()))
 	}
 	// The SDK has added any certificates of AWS_CA_BUNDLE. It would give each client a copy of this pool.
 	if built, ok := loaded.HTTPClient.(*awshttp.BuildableClient); ok {

@@ -103,7 +103,7 @@ func (s *stores) azureClient(settings azureSettings, a access) (*container.Clien
 	switch {
 	case a.vended == nil && settings.connection != "":
 		if !settings.connectionFits() {
-			return nil, fault.Invalid("adls.connection-string is for another account than the one that a location names")
+			return nil, fault.Invalid("adls.connection-string is for another account than a location names")
 		}
 		return container.NewClientFromConnectionString(settings.connection, settings.container, options)
 	case settings.account == "":
@@ -234,7 +234,8 @@ func (c azureContainer) page(ctx context.Context, prefix, token string) ([]stora
 		}
 		properties := valueOf(item.Properties)
 		objects = append(objects, storage.Object{
-			Key: valueOf(item.Name), Size: valueOf(properties.ContentLength), Modified: valueOf(properties.LastModified),
+			Key: valueOf(item.Name), Size: valueOf(properties.ContentLength),
+			Modified: valueOf(properties.LastModified),
 		})
 	}
 	return objects, valueOf(page.NextMarker), nil

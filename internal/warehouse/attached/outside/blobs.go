@@ -9,6 +9,7 @@ import (
 	"iter"
 	"net/http"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -254,6 +255,10 @@ func (b *blobs) List(ctx context.Context, prefix string) iter.Seq2[storage.Objec
 				return
 			}
 			for _, object := range objects {
+				if object.Modified.IsZero() {
+					// An object of unknown age must not pass for an old orphan.
+					object.Modified = time.Now()
+				}
 				// Other tools leave markers of folders.
 				if isBlobKey(object.Key) && !yield(object, nil) {
 					return

@@ -85,7 +85,8 @@ var errStaleToken = errors.New("the token was rejected")
 
 func worthRepeating(err error, attempt int) bool {
 	// A writer that deletes old metadata files may have overtaken a read, so even a missing file is tried again.
-	return isPassing(err) || attempt < quickTries && isAny(err, errInternal, errNoMetadata, errUnreadable, errStaleToken)
+	mayMend := isAny(err, errInternal, errNoMetadata, errUnreadable, errStaleToken)
+	return isPassing(err) || mayMend && attempt < quickTries
 }
 
 // turnedAway marks the failure of a commit as ErrRefused if its condition proves that nothing was changed.

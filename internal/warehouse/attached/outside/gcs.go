@@ -43,7 +43,9 @@ func (s *stores) openGCS(ctx context.Context, bucket string, a access) (storage.
 		pool := *s.blobPool
 		pool.Transport = s.gcsTransport(settings, a)
 		// The transport authenticates, so the SDK must look for no credentials.
-		options := []option.ClientOption{option.WithHTTPClient(&pool), option.WithoutAuthentication(), gcs.WithJSONReads()}
+		options := []option.ClientOption{
+			option.WithHTTPClient(&pool), option.WithoutAuthentication(), gcs.WithJSONReads(),
+		}
 		if settings.host != "" {
 			options = append(options, option.WithEndpoint(strings.TrimRight(settings.host, "/")+"/storage/v1/"))
 		}

@@ -263,7 +263,9 @@ func (c *hiveCatalog) swap(ctx context.Context, id table.Identifier, from string
 }
 
 // prepare returns the table's entry, locked and still at from.
-func (c *hiveCatalog) prepare(ctx context.Context, lock *hiveLock, from string, next *Table) (*metastore.Table, error) {
+func (c *hiveCatalog) prepare(
+	ctx context.Context, lock *hiveLock, from string, next *Table,
+) (*metastore.Table, error) {
 	locks := !strings.EqualFold(next.Metadata.Properties()["engine.hive.lock-enabled"], "false")
 	if locks {
 		err := lock.acquire(ctx)

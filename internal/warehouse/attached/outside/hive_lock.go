@@ -101,7 +101,8 @@ func (l *hiveLock) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockPatience)
 	defer cancel()
 	ctx = storage.WithPatience(ctx, unlockPatience)
-	err := storage.NewRetrier("the catalog", worthRepeating).Do(ctx, func() error { return l.catalog.call(ctx, l.unlock) })
+	retrier := storage.NewRetrier("the catalog", worthRepeating)
+	err := retrier.Do(ctx, func() error { return l.catalog.call(ctx, l.unlock) })
 	if err != nil {
 		slog.ErrorContext(ctx, "a lock in the Hive metastore was not released, and may stop the table's writers",
 			"table", l.table[0]+"."+l.table[1], "agent", l.agent, "error", err.Error())

@@ -27,7 +27,7 @@ const (
 	// renewalPause is the least time between two renewals.
 	renewalPause = time.Second
 
-	errNotRenewed fault.Condition = "the storage credentials that the catalog vended have expired, and it gave no others"
+	errNotRenewed fault.Condition = "the vended storage credentials have expired, and the catalog gave no others"
 )
 
 // grant is a vended credential for the locations under a prefix.
@@ -167,7 +167,7 @@ func (l *lease) current(ctx context.Context) (*term, error) {
 		// Only the text is kept: to a store's caller, ErrNoTable or ErrNotExist would mean something else.
 		return nil, fmt.Errorf("%w (%s)", errNotRenewed, err.Error())
 	}
-	slog.WarnContext(ctx, "vended storage credentials were not renewed; the old ones stay in use", "error", err.Error())
+	slog.WarnContext(ctx, "vended storage credentials were not renewed, and stay in use", "error", err.Error())
 	kept := *held
 	kept.schedule()
 	l.term.Store(&kept)

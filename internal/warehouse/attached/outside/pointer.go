@@ -33,8 +33,8 @@ type repeater func(ctx context.Context, read func() error) error
 // pointer is a table's entry in a catalog, as it was read.
 type pointer struct {
 	location string
-	// swap points the entry at the next metadata, or returns ErrConflict if the entry has changed. It sends one request
-	// that changes anything, and never repeats that.
+	// swap points the entry at the next metadata, or returns ErrConflict if the entry has changed. It sends one
+	// request that changes anything, and never repeats that.
 	swap func(ctx context.Context, next *Table) error
 }
 
@@ -194,7 +194,7 @@ func checkRefs(base table.Metadata, updates []table.Update) error {
 	}
 	for name, ref := range base.Refs() {
 		if snapshots[ref.SnapshotID] && !refs[name] {
-			return fmt.Errorf("%w: the ref %q names snapshot %d, which would be removed", ErrConflict, name, ref.SnapshotID)
+			return fmt.Errorf("%w: the ref %q is on the removed snapshot %d", ErrConflict, name, ref.SnapshotID)
 		}
 	}
 	return nil

@@ -86,7 +86,8 @@ func withoutClientSettings(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range []string{"snapshot-loading-mode", "rest.sigv4-enabled", "credential", "metrics-reporter-impl"} {
+	keys := []string{"snapshot-loading-mode", "rest.sigv4-enabled", "credential", "metrics-reporter-impl"}
+	for _, key := range keys {
 		delete(config.Defaults, key)
 		delete(config.Overrides, key)
 	}

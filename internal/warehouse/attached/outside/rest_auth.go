@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -187,7 +188,7 @@ func tokenFailure(err error) error {
 		return because(errNoTokenRoute, err)
 	}
 	// The body is left out, since it may echo the request in an encoding that no scrubbing knows.
-	cause := errors.New(strings.TrimSpace("the OAuth2 server answered " + answer.Response.Status + " " + answer.ErrorCode))
+	cause := fmt.Errorf("the OAuth2 server answered %d %q", answer.Response.StatusCode, answer.ErrorCode)
 	switch status := answer.Response.StatusCode; {
 	case status >= http.StatusInternalServerError, statusCondition(status) == errOverloaded:
 		return because(errTokenServer, cause)

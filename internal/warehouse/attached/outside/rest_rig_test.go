@@ -171,3 +171,9 @@ func (s *restServer) commit(w http.ResponseWriter, r *http.Request, key string) 
 	s.tables[key] = updated
 	return true
 }
+
+func (s *restServer) setVend(vend func() storageAnswer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.vend = vend
+}

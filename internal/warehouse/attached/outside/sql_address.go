@@ -109,8 +109,11 @@ func (a databaseAddress) openMySQL() (*sql.DB, error) {
 	config := mysql.NewConfig()
 	config.User, config.Passwd, config.DBName = a.user, a.password, a.database
 	config.Logger = &mysql.NopLogger{}
+	// On a server that has this off, an update would be answered as done and then rolled back.
+	config.Params = map[string]string{"autocommit": "1"}
 	host := url.URL{Host: a.host}
-	config.Net, config.Addr = "tcp", net.JoinHostPort(cmp.Or(host.Hostname(), "localhost"), cmp.Or(host.Port(), "3306"))
+	config.Net = "tcp"
+	config.Addr = net.JoinHostPort(cmp.Or(host.Hostname(), "localhost"), cmp.Or(host.Port(), "3306"))
 	if socket := a.options.Get("unix_socket"); socket != "" {
 		config.Net, config.Addr = "unix", socket
 	}
