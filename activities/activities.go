@@ -24,7 +24,6 @@ import (
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
-	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // watchInterval is how often a running activity looks for a cancellation.
@@ -52,7 +51,9 @@ type session struct {
 	run      record.Run
 	entry    *record.Entry
 	resumeAt string
-	graph    *graph.Graph
+	site     cluster.Site
+	// book is set by takeOver, on an attached catalog.
+	book     *record.Book
 	keeper   *record.Keeper
 	log      *slog.Logger
 	beats    Heartbeats
@@ -71,8 +72,15 @@ func (a *Activities) step(ctx context.Context, run record.Run, body func(context
 	current, err := s.keeper.Read(ctx)
 	if err == nil && current.Holds(s.run) {
 		s.entry, s.resumeAt = current.Active, current.Resume[current.Active.SchemaIdentityDomain]
-		s.graph = a.Cluster.Lifetime(s.entry.Graph, s.entry.SchemaIdentityDomain)
-		if err = s.watched(ctx, body); err == nil || errors.Is(err, record.ErrNotActive) {
+		onSite := func(ctx context.Context, s *session) error {
+			state, err := a.Cluster.State(ctx)
+			if err != nil {
+				return err
+			}
+			s.site = a.Cluster.SiteAt(state, s.entry.Graph, s.entry.SchemaIdentityDomain)
+			return body(ctx, s)
+		}
+		if err = s.watched(ctx, onSite); err == nil || errors.Is(err, record.ErrNotActive) {
 			current, err = s.keeper.Read(ctx)
 		}
 	}
@@ -146,7 +154,7 @@ func (s *session) update(ctx context.Context, transition func(*record.Record) er
 	return err
 }
 
-func (s *session) warehouse() warehouse.Warehouse { return native.Warehouse(s.graph) }
+func (s *session) warehouse() warehouse.Warehouse { return s.site.Warehouse(s.entry.Nonce) }
 
 func (s *session) report(progress contract.Progress) { s.progress.Store(&progress) }
 

@@ -16,23 +16,26 @@ func (a *Activities) ReclaimFiles(ctx context.Context, grace time.Duration) (*co
 		if err := s.start(ctx, ""); err != nil {
 			return err
 		}
+		if s.site.Attached() {
+			return a.cleanCatalog(ctx, s)
+		}
 		request := s.entry.Request
 		cleanup := reclaim.Cleanup{
-			Graph: s.graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS,
+			Graph: s.site.Graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS,
 			Confirm: request.Confirm != nil && *request.Confirm, Grace: grace,
-			About: s.about(), Runs: a.Cluster.OpenRuns(s.graph, s.entry.Nonce),
+			About: s.about(), Runs: a.Cluster.OpenRuns(s.site.Graph, s.entry.Nonce),
 			Earlier: s.entry.Outcome, Note: s.note, Progress: s.report, Ledger: s, Log: s.log,
 		}
 		// A cleanup's commit comes before its deletions, so one that landed leaves work to do.
 		if claim := s.entry.Claim; claim != nil {
-			landed, err := s.warehouse().Decide(ctx, s.entry.Nonce, *claim)
-			if err == nil && !landed {
+			verdict, err := s.warehouse().Decide(ctx, s.entry.Nonce, *claim)
+			if verdict == record.Lost {
 				err = s.Withdraw(ctx, *claim)
 			}
 			if err != nil {
 				return err
 			}
-			if landed {
+			if verdict == record.Landed {
 				cleanup.Published = claim.Commit
 			}
 		}
@@ -42,6 +45,32 @@ func (a *Activities) ReclaimFiles(ctx context.Context, grace time.Duration) (*co
 		}
 		return s.finish(ctx, result)
 	})
+}
+
+func (a *Activities) cleanCatalog(ctx context.Context, s *session) error {
+	if err := s.takeOver(ctx); err != nil {
+		return err
+	}
+	open, err := a.Cluster.OpenNonces(ctx, s.site)
+	if err != nil {
+		return err
+	}
+	cleanup := reclaim.CatalogCleanup{
+		Catalog: s.site.Catalog(s.entry.Nonce), Request: s.entry.Request, About: s.about(),
+		Book: s.book, OpenRuns: open, Log: s.log, Progress: s.report,
+	}
+	result, err := cleanup.Run(s.stoppable)
+	if err != nil && !errors.Is(err, record.ErrCancelled) {
+		return err
+	}
+	if err := s.finish(ctx, result); err != nil {
+		return err
+	}
+	s.discardIfUnpublished(ctx, a.optimizeOf(s, OptimizeStep{}))
+	if err := cleanup.Catalog.SweepJournals(context.WithoutCancel(ctx), open); err != nil {
+		s.log.WarnContext(ctx, "the journals of interrupted runs are left for the next cleanup", "error", err)
+	}
+	return nil
 }
 
 func (s *session) note(ctx context.Context, result record.Result) error {

@@ -23,15 +23,22 @@ func (a *Activities) optimizeOf(s *session, step OptimizeStep) *maintenance.Opti
 	if step.Cursor.Total > 0 {
 		s.report(step.Cursor.Progress())
 	}
-	return &maintenance.Optimize{
+	run := &maintenance.Optimize{
 		Warehouse: s.warehouse(), Bounds: step.Bounds, Tables: s.entry.Request.Tables, About: s.about(),
-		Log: s.log, Progress: s.report, Tasks: a.Tasks, Spreads: step.Spreads,
+		Log: s.log, Progress: s.report, Tasks: a.Tasks, Spreads: step.Spreads, Book: s.book,
 	}
+	if s.site.Attached() {
+		run.Memo = s.site.Journal()
+	}
+	return run
 }
 
 // PlanTables pins the commit to read and the order of the tables.
 func (a *Activities) PlanTables(ctx context.Context, step OptimizeStep) (_ OptimizeStep, err error) {
 	step.Ended, err = a.step(ctx, runOf(ctx), func(ctx context.Context, s *session) (err error) {
+		if err := s.takeOver(ctx); err != nil {
+			return err
+		}
 		if step.Cursor, err = a.optimizeOf(s, step).Plan(ctx, s.resumeAt); err != nil {
 			return err
 		}
@@ -42,7 +49,10 @@ func (a *Activities) PlanTables(ctx context.Context, step OptimizeStep) (_ Optim
 
 // RewriteTables stages as many tables as fit in one time slice, or stores the plan of a large one.
 func (a *Activities) RewriteTables(ctx context.Context, step OptimizeStep) (_ OptimizeStep, err error) {
-	step.Ended, err = a.step(ctx, runOf(ctx), func(_ context.Context, s *session) (err error) {
+	step.Ended, err = a.step(ctx, runOf(ctx), func(ctx context.Context, s *session) (err error) {
+		if err := s.takeOver(ctx); err != nil {
+			return err
+		}
 		step.Cursor, err = a.optimizeOf(s, step).Rewrite(s.stoppable, step.Cursor)
 		return err
 	})
@@ -71,6 +81,9 @@ func (a *Activities) RunTasks(ctx context.Context, batch TaskBatch) (done mainte
 // PublishCommit publishes what was staged as one commit, and records the end of the operation.
 func (a *Activities) PublishCommit(ctx context.Context, step OptimizeStep) (_ OptimizeStep, err error) {
 	step.Ended, err = a.step(ctx, runOf(ctx), func(ctx context.Context, s *session) error {
+		if err := s.takeOver(ctx); err != nil {
+			return err
+		}
 		return s.publish(ctx, a.optimizeOf(s, step), step.Cursor)
 	})
 	return step, err

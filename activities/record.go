@@ -12,6 +12,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // AdmitRequest is the input of Admit.
@@ -95,6 +97,9 @@ type Failure struct {
 func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contract.Operation, error) {
 	return a.step(ctx, runOf(ctx), func(ctx context.Context, s *session) error {
 		landed, err := s.decideClaim(ctx, cause)
+		if err == nil {
+			err = s.takeOver(ctx)
+		}
 		if landed || errors.Is(err, record.ErrNotWritten) {
 			return err
 		}
@@ -102,27 +107,45 @@ func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contrac
 			s.log.WarnContext(ctx, "the publication is in doubt", "error", err)
 		}
 		err = s.update(ctx, func(r *record.Record) error { return r.Fail(s.run, cause.Reason, cause.CorrelationID) })
-		if err == nil && s.entry.Request.Kind == contract.KindOptimize {
+		if err == nil && (s.entry.Request.Kind == contract.KindOptimize || s.site.Attached()) {
 			s.discardIfUnpublished(ctx, a.optimizeOf(s, OptimizeStep{}))
 		}
 		return err
 	})
 }
 
-// decideClaim deals with a commit that an earlier attempt claimed: it finishes
+// decideClaim deals with a commit to a graph that an earlier attempt claimed: it finishes
 // the operation if the commit landed, and otherwise withdraws the claim.
 func (s *session) decideClaim(ctx context.Context, cause Failure) (landed bool, err error) {
 	claim := s.entry.Claim
-	if claim == nil {
+	if claim == nil || s.entry.Tally != nil {
 		return false, nil
 	}
-	if landed, err = s.warehouse().Decide(ctx, s.entry.Nonce, *claim); err != nil {
+	verdict, err := s.warehouse().Decide(ctx, s.entry.Nonce, *claim)
+	if err != nil {
 		return false, err
 	}
-	if landed {
+	if verdict == record.Landed {
 		return true, s.update(ctx, func(r *record.Record) error { return r.FinishLanded(s.run, *claim, cause.Reason, cause.CorrelationID) })
 	}
 	return false, s.Withdraw(ctx, *claim)
+}
+
+// takeOver makes this attempt the only one that may publish to an attached catalog, and
+// settles the commit that an earlier one left in doubt. On a graph it does nothing.
+func (s *session) takeOver(ctx context.Context) (err error) {
+	if !s.site.Attached() {
+		return nil
+	}
+	s.book, err = s.keeper.OpenBook(ctx, s.run, storage.Sub(s.site.Journal(), warehouse.RunPrefix(s.entry.Nonce)))
+	if err != nil || s.book.Standing() == nil {
+		return err
+	}
+	verdict, err := s.warehouse().Decide(ctx, s.entry.Nonce, *s.book.Standing())
+	if err != nil {
+		return err
+	}
+	return s.book.Decide(ctx, verdict)
 }
 
 // Claim implements record.Ledger.

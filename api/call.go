@@ -38,6 +38,8 @@ type call struct {
 
 	actor string
 	state *cluster.State
+	// site is set on the routes that a graph and an attached catalog share, and graph on the others.
+	site  cluster.Site
 	graph *graph.Graph
 	body  []byte
 }
@@ -78,7 +80,17 @@ func (s *server) authenticated(handle handler) gin.HandlerFunc {
 	})
 }
 
-// onGraph serves a route under /graphs/:graph.
+// onSite serves a route under /graphs/:graph, for a graph or an attached catalog.
+func (s *server) onSite(handle handler) gin.HandlerFunc {
+	return s.authenticated(func(c *call) (err error) {
+		if c.site, err = s.Cluster.Site(c.state, c.gin.Param("graph")); err != nil {
+			return err
+		}
+		return handle(c)
+	})
+}
+
+// onGraph is onSite for a route that only a graph has.
 func (s *server) onGraph(handle handler) gin.HandlerFunc {
 	return s.authenticated(func(c *call) (err error) {
 		if c.graph, err = s.Cluster.Graph(c.state, c.gin.Param("graph")); err != nil {
@@ -90,7 +102,7 @@ func (s *server) onGraph(handle handler) gin.HandlerFunc {
 
 // require checks the caller's action on the call's graph, or on the cluster if it has none.
 func (c *call) require(action access.Action) error {
-	request := access.Request{Actor: c.actor, Action: action}
+	request := access.Request{Actor: c.actor, Action: action, Graph: c.site.Name}
 	if c.graph != nil {
 		request.Graph = c.graph.Name
 	}

@@ -15,7 +15,7 @@ func (s *server) listGraphs(c *call) error {
 	var list contract.GraphList
 	for _, name := range c.state.Names() {
 		if c.state.Policy.PermitsAny(c.actor, name) {
-			list.Graphs = append(list.Graphs, contract.GraphInfo{GraphID: name})
+			list.Graphs = append(list.Graphs, contract.GraphInfo{GraphID: name, Attached: c.state.Catalogs[name].Name != ""})
 		}
 	}
 	return c.result(list, nil)

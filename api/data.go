@@ -8,14 +8,13 @@ import (
 	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
-	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 func (s *server) status(c *call) error {
 	if err := c.require(access.Read); err != nil {
 		return err
 	}
-	return c.result(maintenance.Status(c.ctx, native.Warehouse(c.graph), s.Settings.Optimize, false))
+	return c.result(maintenance.Status(c.ctx, c.site.Warehouse(""), s.Settings.Optimize, false))
 }
 
 func (s *server) verify(c *call) error {
@@ -23,7 +22,7 @@ func (s *server) verify(c *call) error {
 	if err := c.accept(access.Read, &body); err != nil {
 		return err
 	}
-	return c.result(maintenance.Verify(c.ctx, native.Warehouse(c.graph), body, s.Log))
+	return c.result(maintenance.Verify(c.ctx, c.site.Warehouse(""), body, s.Log))
 }
 
 func (s *server) commits(c *call) error {

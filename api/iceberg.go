@@ -100,7 +100,7 @@ func (s *server) openWarehouse(c *call, name string) (err error) {
 
 // icebergConfig is every client's first request, so either of the catalog's actions permits it.
 func (s *server) icebergConfig(c *call) error {
-	usable := slices.DeleteFunc(c.state.Names(), func(name string) bool {
+	usable := slices.DeleteFunc(c.state.GraphNames(), func(name string) bool {
 		return !c.state.Policy.Permits(access.Request{Actor: c.actor, Action: access.Read, Graph: name}) &&
 			!c.state.Policy.Permits(access.Request{Actor: c.actor, Action: access.Change, Graph: name})
 	})

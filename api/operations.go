@@ -8,7 +8,6 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/operations"
-	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 var errRoutesOff = fault.Unavailable("the operation routes are off; start the server with GRAPHKEEP_OPERATION_ROUTES=true")
@@ -18,7 +17,7 @@ func (s *server) submitOptimize(c *call) error {
 	if err := s.acceptSubmission(c, contract.KindOptimize, &body); err != nil {
 		return err
 	}
-	return c.envelope(s.Operations.Submit(c.ctx, c.graph, c.actor, body.OperationID,
+	return c.envelope(s.Operations.Submit(c.ctx, c.site, c.actor, body.OperationID,
 		contract.OperationRequest{Kind: contract.KindOptimize, Tables: body.Tables, MaxGateHoldMS: body.MaxGateHoldMS}))
 }
 
@@ -27,8 +26,7 @@ func (s *server) submitCleanup(c *call) error {
 	if err := s.acceptSubmission(c, contract.KindCleanup, &body); err != nil {
 		return err
 	}
-	return c.envelope(s.Operations.Submit(c.ctx, c.graph, c.actor, body.OperationID,
-		contract.OperationRequest{Kind: contract.KindCleanup, Keep: body.Keep, OlderThanMS: body.OlderThanMS, Confirm: &body.Confirm}))
+	return c.envelope(s.Operations.Submit(c.ctx, c.site, c.actor, body.OperationID, body.Recorded()))
 }
 
 // acceptSubmission makes the checks that precede the record's, in their documented order.
@@ -73,7 +71,7 @@ func (s *server) lookupOperation(c *call) error {
 	if err == nil {
 		answer, err = s.Operations.Lookup(c.ctx, scope, c.gin.Param("id"))
 	}
-	if _, absent := s.Cluster.Graph(c.state, scope.Graph); absent != nil && answer.Operation == nil {
+	if _, absent := s.Cluster.Site(c.state, scope.Graph); absent != nil && answer.Operation == nil {
 		return absent
 	}
 	return c.result(answer, err)
@@ -100,6 +98,6 @@ func (s *server) dryRun(c *call) error {
 	if err := c.accept(access.Maintain, &body); err != nil {
 		return err
 	}
-	run := maintenance.Optimize{Warehouse: native.Warehouse(c.graph), Bounds: s.Settings.Optimize, Tables: body.Tables, Log: s.Log}
+	run := maintenance.Optimize{Warehouse: c.site.Warehouse(""), Bounds: s.Settings.Optimize, Tables: body.Tables, Log: s.Log}
 	return c.result(run.DryRun(c.ctx))
 }

@@ -20,7 +20,7 @@ func (s *server) createSchedule(c *call) error {
 	if err := c.require(operations.ActionOf(body.Request.Kind)); err != nil {
 		return err
 	}
-	return c.result(s.Operations.CreateSchedule(c.ctx, c.graph, c.actor, body))
+	return c.result(s.Operations.CreateSchedule(c.ctx, c.site, c.actor, body))
 }
 
 func (s *server) listSchedules(c *call) error {
@@ -28,7 +28,7 @@ func (s *server) listSchedules(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.result(s.Operations.Schedules(c.ctx, c.graph, scope))
+	return c.result(s.Operations.Schedules(c.ctx, c.site, scope))
 }
 
 func (s *server) deleteSchedule(c *call) error {
@@ -37,5 +37,5 @@ func (s *server) deleteSchedule(c *call) error {
 		return err
 	}
 	name := c.gin.Param("name")
-	return c.result(contract.DeletedSchedule{Name: name}, s.Operations.DeleteSchedule(c.ctx, c.graph, scope, name))
+	return c.result(contract.DeletedSchedule{Name: name}, s.Operations.DeleteSchedule(c.ctx, c.site, scope, name))
 }

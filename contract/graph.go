@@ -10,6 +10,8 @@ type GraphList struct {
 // GraphInfo identifies one graph.
 type GraphInfo struct {
 	GraphID string `json:"graph_id"`
+	// Attached marks an outside catalog, which has tables and operations, and no commits or rows of its own.
+	Attached bool `json:"attached,omitzero"`
 }
 
 // Status describes a graph's tables at the head of main.
@@ -32,6 +34,8 @@ type TableStatus struct {
 	RowsUpperBound bool `json:"rows_upper_bound,omitzero"`
 	// MetadataLocation is set on a direct target only.
 	MetadataLocation string `json:"metadata_location,omitzero"`
+	// Detail says why a table of an attached catalog could not be read. Its counts are then 0.
+	Detail string `json:"detail,omitzero"`
 }
 
 // Commit is one entry of main's history. The first commit's Parent is null.

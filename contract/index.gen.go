@@ -7,11 +7,13 @@ import "reflect"
 var declared = []reflect.Type{
 	reflect.TypeFor[AnalyticsError](),
 	reflect.TypeFor[AnalyticsJob](),
+	reflect.TypeFor[AppliedSetting](),
 	reflect.TypeFor[Artifact](),
 	reflect.TypeFor[ArtifactLocus](),
 	reflect.TypeFor[ArtifactOutcome](),
 	reflect.TypeFor[CancelWorkItemRequest](),
 	reflect.TypeFor[CancellationRequest](),
+	reflect.TypeFor[CatalogDeclaration](),
 	reflect.TypeFor[Change](),
 	reflect.TypeFor[ChangeEnvelope](),
 	reflect.TypeFor[ClaimWorkItemRequest](),
@@ -86,6 +88,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[RequestContext](),
 	reflect.TypeFor[ReserveDevelopmentLaneRequest](),
 	reflect.TypeFor[Resolution](),
+	reflect.TypeFor[Rule](),
 	reflect.TypeFor[Schedule](),
 	reflect.TypeFor[ScheduleList](),
 	reflect.TypeFor[ScheduleRequest](),
@@ -119,7 +122,7 @@ func (AuthenticationMethod) Values() []string {
 
 // Values lists what the type admits.
 func (ChangeKind) Values() []string {
-	return []string{"create_graph", "delete_graph", "add_type", "alter_type", "set_policy"}
+	return []string{"create_graph", "delete_graph", "add_type", "alter_type", "set_policy", "attach_catalog", "alter_catalog", "detach_catalog", "set_rules"}
 }
 
 // Values lists what the type admits.

@@ -40,10 +40,18 @@ type OptimizeRequest struct {
 
 // CleanupRequest is the body that submits a cleanup. Without confirm it is a preview.
 type CleanupRequest struct {
-	OperationID string  `json:"operation_id" rule:"ulid"`
-	Keep        *uint64 `json:"keep,omitzero"`
-	OlderThanMS *uint64 `json:"older_than_ms,omitzero"`
-	Confirm     bool    `json:"confirm,omitzero" rule:"nullable"`
+	OperationID string   `json:"operation_id" rule:"ulid"`
+	Keep        *uint64  `json:"keep,omitzero"`
+	OlderThanMS *uint64  `json:"older_than_ms,omitzero"`
+	Confirm     bool     `json:"confirm,omitzero" rule:"nullable"`
+	Tables      []string `json:"tables,omitzero" rule:"nullable"`
+	// RetainLast is how many snapshots each branch keeps at least, in place of its table's own setting.
+	RetainLast *uint64 `json:"retain_last,omitzero" rule:"min=1"`
+	// Orphans also deletes the files in a table's location that nothing names, once they are three days old.
+	Orphans            bool    `json:"orphans,omitzero" rule:"nullable"`
+	OrphansOlderThanMS *uint64 `json:"orphans_older_than_ms,omitzero"`
+	// AllowYoungOrphans lets that age be under a day, which can take the files of a writer that has not committed yet.
+	AllowYoungOrphans bool `json:"allow_young_orphans,omitzero" rule:"nullable"`
 }
 
 // OperationRequest is a request of any kind as the record keeps it.
@@ -54,6 +62,20 @@ type OperationRequest struct {
 	Keep          *uint64       `json:"keep,omitzero"`
 	OlderThanMS   *uint64       `json:"older_than_ms,omitzero"`
 	Confirm       *bool         `json:"confirm,omitzero"`
+	// The rest are as in CleanupRequest.
+	RetainLast         *uint64 `json:"retain_last,omitzero" rule:"min=1"`
+	Orphans            bool    `json:"orphans,omitzero"`
+	OrphansOlderThanMS *uint64 `json:"orphans_older_than_ms,omitzero"`
+	AllowYoungOrphans  bool    `json:"allow_young_orphans,omitzero"`
+}
+
+// Recorded returns the request as the record keeps it.
+func (r CleanupRequest) Recorded() OperationRequest {
+	return OperationRequest{
+		Kind: KindCleanup, Tables: r.Tables, Keep: r.Keep, OlderThanMS: r.OlderThanMS, Confirm: &r.Confirm,
+		RetainLast: r.RetainLast, Orphans: r.Orphans, OrphansOlderThanMS: r.OrphansOlderThanMS,
+		AllowYoungOrphans: r.AllowYoungOrphans,
+	}
 }
 
 // Operation is the record of one operation.

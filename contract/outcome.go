@@ -17,7 +17,7 @@ type Outcome struct {
 	BytesRemoved   *uint64 `json:"bytes_removed,omitzero"`
 }
 
-// TableState is what an optimize did with one table.
+// TableState is what a run did with one table. A table that a cleanup took something from is optimized.
 type TableState string
 
 // The table states.
@@ -57,6 +57,16 @@ type TableOutcome struct {
 	TasksDeferred uint64 `json:"tasks_deferred,omitzero"`
 	// ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way.
 	ArrowFallbacks uint64 `json:"arrow_fallbacks,omitzero"`
+	// PublishedSnapshot is the id of the snapshot that the run added to a table of an attached catalog.
+	PublishedSnapshot uint64 `json:"published_snapshot,omitzero"`
+
+	// SnapshotsExpired is set by a cleanup, and RefsExpired counts the branches and tags that it removed.
+	SnapshotsExpired *uint64 `json:"snapshots_expired,omitzero"`
+	RefsExpired      uint64  `json:"refs_expired,omitzero"`
+	// FilesRemoved counts what a cleanup deleted in an attached catalog. OrphansRemoved is the part that nothing named.
+	FilesRemoved   uint64 `json:"files_removed,omitzero"`
+	OrphansRemoved uint64 `json:"orphans_removed,omitzero"`
+	BytesRemoved   uint64 `json:"bytes_removed,omitzero"`
 }
 
 // ArtifactState is what an optimize did with the adjacency artifact.
@@ -95,4 +105,15 @@ type DryRun struct {
 	Graph  string         `json:"graph"`
 	Commit string         `json:"commit"`
 	Tables []TableOutcome `json:"tables"`
+	// Settings holds each setting that a rule or a table's property has taken off its default.
+	Settings []AppliedSetting `json:"settings,omitzero"`
+}
+
+// AppliedSetting is one setting of one table.
+type AppliedSetting struct {
+	TypeKey string `json:"type_key"`
+	Name    string `json:"name"`
+	Value   string `json:"value"`
+	// Rule is the pattern of the rule that set it. Without one, it is the table's own property.
+	Rule string `json:"rule,omitzero"`
 }

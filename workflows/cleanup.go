@@ -11,7 +11,8 @@ import (
 func Cleanup(ctx workflow.Context, order operations.Order) (Summary, error) {
 	return run(ctx, order, func(ctx workflow.Context, o *operation) (ended *contract.Operation, err error) {
 		o.record.State = contract.StateRunning
-		err = execute(ctx, bounded, "Expire old commits and delete unreachable files", acts.ReclaimFiles, order.CleanupGrace).Get(ctx, &ended)
+		summary := o.words("Expire old commits and delete unreachable files", "Expire snapshots and delete their files")
+		err = execute(ctx, bounded, summary, acts.ReclaimFiles, order.CleanupGrace).Get(ctx, &ended)
 		return ended, err
 	})
 }

@@ -125,6 +125,14 @@ func (o *operation) answer(ctx workflow.Context, digest string) (operations.Admi
 	return o.admitted.Admission, o.admitErr
 }
 
+// words describes a step as it is on the operation's graph or attached catalog.
+func (o *operation) words(onGraph, onCatalog string) string {
+	if o.order.Attached {
+		return onCatalog
+	}
+	return onGraph
+}
+
 // declined fails the workflow, so that one which completed is always one that ran.
 func (o *operation) declined() error {
 	reason := "another run has this operation"

@@ -35,7 +35,7 @@ type optimize struct {
 }
 
 func (o *optimize) run(ctx workflow.Context) error {
-	err := o.do(ctx, acts.PlanTables, "Pin the head of main and order the tables")
+	err := o.do(ctx, acts.PlanTables, o.words("Pin the head of main and order the tables", "List the catalog's tables"))
 	for err == nil && o.step.Ended == nil && !o.step.Cursor.Done() {
 		err = o.rewrite(ctx)
 	}
@@ -46,7 +46,7 @@ func (o *optimize) run(ctx workflow.Context) error {
 	if o.step.Cursor.Stop != contract.DeferCancelled {
 		o.record.State = contract.StatePublishing
 	}
-	return o.do(ctx, acts.PublishCommit, "Publish the staged tables as one commit")
+	return o.do(ctx, acts.PublishCommit, o.words("Publish the staged tables as one commit", "Record the outcome"))
 }
 
 func (o *optimize) rewrite(ctx workflow.Context) error {
@@ -59,7 +59,7 @@ func (o *optimize) rewrite(ctx workflow.Context) error {
 			return err
 		}
 	}
-	return o.do(ctx, acts.RewriteTables, fmt.Sprintf("Rewrite from table %d of %d", cursor.Next+1, cursor.Total))
+	return o.do(ctx, acts.RewriteTables, fmt.Sprintf("%s from table %d of %d", o.words("Rewrite", "Rewrite and publish"), cursor.Next+1, cursor.Total))
 }
 
 // spread runs a stored plan's tasks in a child workflow, so that this history does not grow with them.

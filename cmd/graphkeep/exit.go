@@ -17,6 +17,7 @@ import (
 const (
 	exitFailed    = 1
 	exitUndecided = 2
+	exitPartial   = 3
 	exitMismatch  = 4
 	exitUsage     = 64
 	exitBusy      = 75
@@ -27,12 +28,38 @@ type usageError struct{ error }
 
 func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// partialError is the end of a run under --strict that succeeded, but not for every table.
+type partialError struct{ error }
+
+// doubtError is the end of a direct run whose last commit may or may not have landed.
+type doubtError struct{ error }
+
+// checkWhole is what --strict asks of a run that succeeded.
+func checkWhole(outcome contract.Outcome, stoppedShort bool) error {
+	failed := outcome.MoreTables[contract.TableFailed]
+	for _, table := range outcome.Tables {
+		if table.Outcome == contract.TableFailed {
+			failed++
+		}
+	}
+	switch {
+	case failed > 0:
+		return partialError{fmt.Errorf("%d of the tables failed", failed)}
+	case stoppedShort:
+		return partialError{errors.New("the run stopped short")}
+	}
+	return nil
+}
+
 func exitCode(err error) int {
 	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, server.ErrStateDirNotLocal) {
 		return exitUsage
 	}
-	if _, ok := errors.AsType[*client.UndecidedError](err); ok {
+	if errors.As(err, new(*client.UndecidedError)) || errors.As(err, new(doubtError)) {
 		return exitUndecided
+	}
+	if errors.As(err, new(partialError)) {
+		return exitPartial
 	}
 	switch refusal, ok := errors.AsType[*contract.Error](err); {
 	case ok && strings.HasPrefix(refusal.Message, contract.PrefixRequestMismatch):

@@ -12,6 +12,8 @@ import (
 // duration is a flag in Go's syntax, with d and w too; a bare number is seconds.
 type duration struct{ value *time.Duration }
 
+const tablesHelp = "only these `tables`, in this order: keys, names such as db.orders, or patterns such as db.*"
+
 // durationHelp ends the help of a flag whose unit is easy to mistake.
 const durationHelp = ", such as 12h, 7d or 2w; a bare number is seconds"
 

@@ -4,28 +4,30 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/config"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
 )
 
 func (a *app) optimize() *cobra.Command {
 	command := &cobra.Command{
-		Use: "optimize", Short: "Merge small fragments, fold deletes in and refresh the indexes, as one commit", Args: cobra.NoArgs,
-		Long: "Through a server the run is recorded under an id, which is printed before it is sent.\n" +
+		Use: "optimize", Short: "Merge small fragments, fold deletes in and refresh the indexes", Args: cobra.NoArgs,
+		Long: "A graph gets one commit, and an attached catalog one for each table.\n" +
+			"Through a server the run is recorded under an id, which is printed before it is sent.\n" +
 			"It exits 0 if the run succeeded, 1 if it was refused, failed, cancelled or interrupted,\n" +
-			"2 if its end is not known, 4 if the id belongs to another request, and 75 if another operation is active.",
-		Example: "  graphkeep optimize --target http://127.0.0.1:8080\n  graphkeep optimize --target ./data --tables node:Person --dry-run",
+			"2 if its end is not known, 3 under --strict if a table failed,\n" +
+			"4 if the id belongs to another request, and 75 if another operation is active.",
+		Example: "  graphkeep optimize --catalog lake\n  graphkeep optimize --target http://127.0.0.1:8080\n  graphkeep optimize --target ./data --tables node:Person --dry-run",
 	}
-	t := a.graphFlags(command)
+	t := a.siteFlags(command)
 	w := t.waitFlags(command)
 	var request contract.OptimizeRequest
 	var hold duration
-	command.Flags().StringSliceVar(&request.Tables, "tables", nil, "only the tables with these `keys`, in this order")
+	command.Flags().StringSliceVar(&request.Tables, "tables", nil, tablesHelp)
 	command.Flags().Var(&hold, "max-gate-hold", "how long the run keeps starting tables, and writers may wait")
 	dryRun := command.Flags().Bool("dry-run", false, "show what would be rewritten and why, and write nothing")
 	boundFlags := a.boundFlags(command)
@@ -85,7 +87,8 @@ func (t *target) dryRun(ctx context.Context, tables []string) error {
 	}
 	return t.print(report, func(p page) {
 		p.tables(report.Tables)
-		p.line("this is what a run on commit %s would do; nothing was written", report.Commit)
+		p.settings(report.Settings)
+		p.line("this is what a run%s would do; nothing was written", ofCommit("on", report.Commit))
 	})
 }
 
@@ -96,17 +99,15 @@ func (t *target) optimizeDirect(ctx context.Context, tables []string, hold durat
 	}
 	run, bar := d.optimize(tables), t.progressBar()
 	// A direct run leaves no position to resume at, so it visits every table unless told otherwise.
-	if run.Bounds.GateHold = untimed; hold.value != nil {
+	run.Bounds.GateHold = maintenance.Untimed
+	if hold.value != nil {
 		run.Bounds.GateHold = *hold.value
 	}
 	run.Progress = func(progress contract.Progress) { bar.show("running", &progress) }
 	result, err := run.Run(ctx)
-	if bar.clear(); errors.Is(err, context.Canceled) {
+	bar.clear()
+	if errors.Is(err, context.Canceled) && !d.site.Attached() {
 		return errors.New("stopped; nothing was published")
-	} else if err != nil {
-		return err
 	}
-	return t.printDirect(result.Direct(d.graph.Name))
+	return t.endDirect(d, result, err)
 }
-
-const untimed = 365 * 24 * time.Hour

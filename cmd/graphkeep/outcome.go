@@ -1,6 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -8,6 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/record"
 )
 
 // maxUnchangedShown is how many unchanged tables are listed before they are only counted.
@@ -34,6 +39,29 @@ func (a *app) printEnvelope(answer contract.OperationEnvelope) error {
 	})
 }
 
+// endDirect prints a direct run's result, and returns its verdict. A run on a catalog
+// has a result even with an error, since what it did to each table stays done.
+func (t *target) endDirect(d *direct, result record.Result, err error) error {
+	if err == nil || d.site.Attached() && len(result.Outcome.Tables) > 0 {
+		err = errors.Join(err, t.printDirect(result.Direct(d.site.Name)))
+	}
+	switch {
+	case err == nil && (t.strict || t.catalog.chosen()):
+		return checkWhole(result.Outcome, false)
+	case d.site.Attached() && fault.Is(err, contract.CodeOutcomeUnknown):
+		return doubtError{err}
+	}
+	return err
+}
+
+// ofCommit is empty for an attached catalog, which has no commits.
+func ofCommit(preposition, commit string) string {
+	if commit == "" {
+		return ""
+	}
+	return " " + preposition + " commit " + commit
+}
+
 func (a *app) printDirect(result contract.DirectResult) error {
 	a.warnOfFailures(result.Outcome)
 	return a.print(result, func(p page) {
@@ -54,11 +82,19 @@ func (a *app) warnOfFailures(outcome contract.Outcome) {
 }
 
 func (p page) publication(outcome contract.Outcome, commit string, timings contract.Timings) {
+	optimized := outcome.MoreTables[contract.TableOptimized]
+	for _, table := range outcome.Tables {
+		if table.Outcome == contract.TableOptimized {
+			optimized++
+		}
+	}
 	switch {
 	case commit != "" && timings.GateHoldMS != nil:
 		p.line("published commit %s; writers were held for %d ms", commit, *timings.GateHoldMS)
 	case commit != "":
 		p.line("published commit %s", commit)
+	case outcome.Kind == contract.KindOptimize && optimized > 0:
+		p.line("published a snapshot in %d of the tables", optimized)
 	case outcome.Kind == contract.KindOptimize:
 		p.line("nothing to publish")
 	}
@@ -66,7 +102,7 @@ func (p page) publication(outcome contract.Outcome, commit string, timings contr
 
 func (p page) outcome(outcome contract.Outcome) {
 	if outcome.Kind == contract.KindCleanup {
-		p.uncleaned(outcome.Tables)
+		p.cleaned(outcome.Tables)
 	} else {
 		p.tables(outcome.Tables)
 	}
@@ -84,17 +120,43 @@ func (p page) outcome(outcome contract.Outcome) {
 		if *outcome.Previewed {
 			verb, advice = "would remove", "; add --confirm to do it"
 		}
-		p.line("%s %d commits and %d files (%s)%s", verb, *outcome.CommitsRemoved, *outcome.FilesRemoved, humanize.IBytes(*outcome.BytesRemoved), advice)
+		var snapshots uint64
+		for _, table := range outcome.Tables {
+			snapshots += *cmp.Or(table.SnapshotsExpired, new(uint64))
+		}
+		history := fmt.Sprintf("%d commits", *outcome.CommitsRemoved)
+		if *outcome.CommitsRemoved == 0 && snapshots > 0 {
+			history = fmt.Sprintf("%d snapshots", snapshots)
+		}
+		p.line("%s %s and %d files (%s)%s", verb, history, *outcome.FilesRemoved, humanize.IBytes(*outcome.BytesRemoved), advice)
 	}
 }
 
-// uncleaned shows the tables of which a cleanup deleted nothing.
-func (p page) uncleaned(tables []contract.TableOutcome) {
-	if len(tables) > 0 {
-		p.line("TABLE\tOUTCOME\tWHY NONE OF ITS FILES IS DELETED")
+// cleaned shows the tables that a cleanup takes something from, or says why not.
+func (p page) cleaned(tables []contract.TableOutcome) {
+	shown := slices.DeleteFunc(slices.Clone(tables), func(t contract.TableOutcome) bool {
+		return t.Outcome == contract.TableUnchanged && t.Detail == ""
+	})
+	if len(shown) > 0 {
+		p.line("TABLE\tOUTCOME\tSNAPSHOTS\tREFS\tFILES\tORPHANS\tSIZE\tDETAIL")
 	}
-	for _, t := range tables {
-		p.line("%s\t%s\t%s", cell(t.TypeKey), t.Outcome, cell(t.Detail))
+	for _, t := range shown {
+		state := strings.Replace(string(t.Outcome), string(contract.TableOptimized), "cleaned", 1)
+		p.line("%s\t%s\t%d\t%d\t%d\t%d\t%s\t%s", cell(t.TypeKey), state, *cmp.Or(t.SnapshotsExpired, new(uint64)),
+			t.RefsExpired, t.FilesRemoved, t.OrphansRemoved, humanize.IBytes(t.BytesRemoved), cell(t.Detail))
+	}
+	if len(shown) < len(tables) {
+		p.line("%d tables unchanged", len(tables)-len(shown))
+	}
+}
+
+func (p page) settings(settings []contract.AppliedSetting) {
+	for _, s := range settings {
+		source := "its own property"
+		if s.Rule != "" {
+			source = "the rule for " + cell(s.Rule)
+		}
+		p.line("%s: %s is %s, by %s", cell(s.TypeKey), s.Name, cell(s.Value), source)
 	}
 }
 

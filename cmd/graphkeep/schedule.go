@@ -36,28 +36,24 @@ func (a *app) scheduleCreate() *cobra.Command {
 	}
 	t, flags := a.graphFlags(command), command.Flags()
 	var definition contract.ScheduleRequest
-	var every, hold, age duration
-	request := &definition.Request
+	var every, hold duration
+	var tables []string
 	flags.StringVar(&definition.Name, "name", "", "the schedule's `name` (default the kind's)")
 	flags.StringVar(&definition.Cron, "cron", "", "fire at the times of this five-field `expression`, in UTC unless it starts with CRON_TZ=ZONE")
 	flags.Var(&every, "every", "fire at this interval")
-	flags.StringSliceVar(&request.Tables, "tables", nil, "optimize only the tables with these `keys`, in this order")
+	flags.StringSliceVar(&tables, "tables", nil, tablesHelp)
 	flags.Var(&hold, "max-gate-hold", "how long an optimize keeps starting tables, and writers may wait")
-	keep := flags.Uint64("keep", 0, "a cleanup keeps the newest `N` commits")
-	flags.Var(&age, "older-than", "a cleanup keeps commits younger than this"+durationHelp)
-	confirm := flags.Bool("confirm", false, "a cleanup really deletes")
+	cleanup := cleanupFlags(command)
 	command.MarkFlagsOneRequired("cron", "every")
 	command.MarkFlagsMutuallyExclusive("cron", "every")
 
 	command.RunE = t.onServer(func(ctx context.Context, g *client.Graph, args []string) error {
-		definition.Name, request.Kind = cmp.Or(definition.Name, args[0]), contract.OperationKind(args[0])
-		request.MaxGateHoldMS, request.OlderThanMS = hold.milliseconds(), age.milliseconds()
-		if flags.Changed("keep") {
-			request.Keep = keep
+		request := cleanup.request().Recorded()
+		request.Kind, request.Tables, request.MaxGateHoldMS = contract.OperationKind(args[0]), tables, hold.milliseconds()
+		if !*request.Confirm {
+			request.Confirm = nil
 		}
-		if *confirm {
-			request.Confirm = confirm
-		}
+		definition.Name, definition.Request = cmp.Or(definition.Name, args[0]), request
 		if every.value != nil {
 			if *every.value < time.Second || *every.value%time.Second != 0 {
 				return usage("--every must be a whole number of seconds, and at least one")
@@ -68,7 +64,7 @@ func (a *app) scheduleCreate() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if request.Kind == contract.KindCleanup && !*confirm {
+		if request.Kind == contract.KindCleanup && request.Confirm == nil {
 			a.say("without --confirm, each firing only previews")
 		}
 		return a.print(created, func(p page) { p.schedules(created) })

@@ -13,11 +13,12 @@ const temporalVariables = "the TEMPORAL_ variables give its namespace, TLS and A
 func (a *app) serve() *cobra.Command {
 	command := &cobra.Command{
 		Use: "serve", Short: "Serve a root over HTTP, with Temporal, its web UI and a worker in this process", Args: cobra.NoArgs,
-		Example: `  GRAPHKEEP_SERVER_BEARER_TOKENS_JSON='{"operator":"a-long-secret"}' GRAPHKEEP_OPERATION_ROUTES=true graphkeep serve --root ./data`,
+		Example: `  GRAPHKEEP_SERVER_BEARER_TOKENS_JSON='{"operator":"a-long-secret"}' GRAPHKEEP_OPERATION_ROUTES=true graphkeep serve --root ./data
+  graphkeep serve --catalog lake`,
 	}
 	var options server.Options
 	flags := command.Flags()
-	flags.StringVar(&options.Root, "root", "", "the root to serve: a directory or s3://BUCKET/PREFIX")
+	flags.StringVar(&options.Root, "root", "", "the root to serve: a directory or s3://BUCKET/PREFIX (with --catalog, default ./graphkeep-NAME)")
 	flags.StringVar(&options.Bind, "bind", "127.0.0.1:8080", "the API's `address`")
 	flags.StringVar(&options.Temporal, "temporal", "",
 		"use the Temporal at this `address` instead of an embedded one; "+temporalVariables)
@@ -26,14 +27,30 @@ func (a *app) serve() *cobra.Command {
 	flags.StringVar(&options.Embedded.UIBind, "ui-bind", "127.0.0.1:8233", "the Temporal web UI's `address`")
 	flags.StringVar(&options.Embedded.StateDir, "state-dir", "",
 		"the `directory` of the embedded databases (default inside a local root)")
-	mandatory(command, "root")
-	command.RunE = a.action(func(ctx context.Context, _ []string) error {
+	catalog := catalogFlags(command)
+	command.PreRun = func(*cobra.Command, []string) {
+		if catalog.chosen() {
+			a.overrides["OPERATION_ROUTES"] = "true"
+		}
+	}
+	command.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
+		if catalog.chosen() {
+			options.Catalog, err = catalog.connection()
+		} else if options.Root == "" {
+			err = usage("--root is needed, or --catalog")
+		}
+		if err != nil {
+			return err
+		}
 		if options.NoWorker && options.Temporal == "" {
 			return usage("--no-worker needs --temporal, through which separate workers get their work")
 		}
 		s, err := server.Start(ctx, a.serverOptions(options))
 		if err != nil {
 			return err
+		}
+		if s.TokenFile != "" {
+			a.log.InfoContext(ctx, "commands need the token in this file as GRAPHKEEP_BEARER_TOKEN", "file", s.TokenFile)
 		}
 		return s.ServeUntil(ctx)
 	})

@@ -20,7 +20,6 @@ import (
 	"github.com/graphkeep/graphkeep/internal/server"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
-	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // directActor is the actor of a commit made on a root, where nobody is authenticated.
@@ -33,6 +32,8 @@ var connect = storage.Connect
 type target struct {
 	*app
 	location, graph string
+	catalog         *catalogChoice
+	strict          bool
 }
 
 func (a *app) targetFlag(command *cobra.Command) *target {
@@ -51,13 +52,15 @@ func (t *target) where() string { return cmp.Or(t.location, t.settings.Target) }
 
 func (t *target) served() bool {
 	scheme, _, _ := strings.Cut(strings.ToLower(t.where()), "://")
-	return strings.Contains(t.where(), "://") && (scheme == "http" || scheme == "https")
+	return !t.catalog.chosen() && strings.Contains(t.where(), "://") && (scheme == "http" || scheme == "https")
 }
 
 func (t *target) client() *client.Client { return client.New(t.where(), t.settings.BearerToken) }
 
 func (t *target) store(ctx context.Context) (storage.Store, error) {
 	switch {
+	case t.where() == "" && t.catalog != nil:
+		return nil, usage("--target is needed, which is a server's URL or a root, or else --catalog")
 	case t.where() == "":
 		return nil, usage("--target is needed: a server's URL, or a root")
 	case t.served():
@@ -100,8 +103,16 @@ func (t *target) remote(ctx context.Context) (*client.Graph, error) {
 	return remote.Graph(t.graph), nil
 }
 
-// direct returns the chosen graph in a root.
+// direct returns the chosen graph or attached catalog of a root, or the catalog that the flags name.
 func (t *target) direct(ctx context.Context) (*direct, error) {
+	if t.catalog.chosen() {
+		connection, err := t.catalog.connection()
+		if err != nil {
+			return nil, err
+		}
+		site, err := cluster.Standalone(connection)
+		return &direct{app: t.app, site: site}, err
+	}
 	c, err := t.openCluster(ctx)
 	if err != nil {
 		return nil, err
@@ -113,11 +124,15 @@ func (t *target) direct(ctx context.Context) (*direct, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := c.Graph(state, t.graph)
+	site, err := c.Site(state, t.graph)
 	if err != nil {
 		return nil, fmt.Errorf("%w; the root has %q", err, state.Names())
 	}
-	return &direct{t.app, c, g}, nil
+	if t.catalog == nil {
+		// The command is one that only a graph has.
+		_, err = c.Graph(state, t.graph)
+	}
+	return &direct{t.app, c, site.Unrecorded()}, err
 }
 
 // open returns the chosen graph, wherever it is.
@@ -152,23 +167,23 @@ type graphData interface {
 	DryRun(context.Context, contract.DryRunRequest) (contract.DryRun, error)
 }
 
-// direct is a graph in a root.
+// direct is a graph or a catalog that is worked on in this process. A catalog may have no cluster.
 type direct struct {
 	app     *app
 	cluster *cluster.Cluster
-	graph   *graph.Graph
+	site    cluster.Site
 }
 
 func (d *direct) Status(ctx context.Context) (contract.Status, error) {
-	return maintenance.Status(ctx, native.Warehouse(d.graph), d.app.settings.Optimize, true)
+	return maintenance.Status(ctx, d.site.Warehouse(""), d.app.settings.Optimize, true)
 }
 
 func (d *direct) Verify(ctx context.Context, request contract.VerifyRequest) (contract.Verification, error) {
-	return maintenance.Verify(ctx, native.Warehouse(d.graph), request, d.app.log)
+	return maintenance.Verify(ctx, d.site.Warehouse(""), request, d.app.log)
 }
 
 func (d *direct) Log(ctx context.Context) (contract.CommitList, error) {
-	return dataset.Log(ctx, d.graph)
+	return dataset.Log(ctx, d.site.Graph)
 }
 
 func (d *direct) Load(ctx context.Context, options client.LoadOptions, files iter.Seq2[client.File, error]) (contract.LoadResult, error) {
@@ -176,25 +191,25 @@ func (d *direct) Load(ctx context.Context, options client.LoadOptions, files ite
 		Actor: directActor, Mode: options.Mode, BatchRows: options.BatchRows, Table: options.Table,
 		TargetBytes: d.app.settings.Optimize.TargetFileBytes,
 	}
-	return load.Run(ctx, d.graph, func(yield func(dataset.Input, error) bool) {
+	return load.Run(ctx, d.site.Graph, func(yield func(dataset.Input, error) bool) {
 		files(func(file client.File, err error) bool { return yield(dataset.Input(file), err) })
 	})
 }
 
 func (d *direct) Delete(ctx context.Context, request contract.DeleteRequest) (contract.DeleteResult, error) {
-	return dataset.Delete(ctx, d.graph, directActor, request)
+	return dataset.Delete(ctx, d.site.Graph, directActor, request)
 }
 
 func (d *direct) Export(ctx context.Context, request contract.ExportRequest, out io.Writer) error {
-	return dataset.Export(ctx, d.graph, request, out)
+	return dataset.Export(ctx, d.site.Graph, request, out)
 }
 
 func (d *direct) Get(ctx context.Context, request contract.GetRequest) ([]byte, error) {
-	return dataset.Get(ctx, d.graph, request)
+	return dataset.Get(ctx, d.site.Graph, request)
 }
 
 func (d *direct) Neighbors(ctx context.Context, request contract.NeighborsRequest) (contract.Neighbors, error) {
-	return dataset.Neighbors(ctx, d.graph, request)
+	return dataset.Neighbors(ctx, d.site.Graph, request)
 }
 
 func (d *direct) DryRun(ctx context.Context, request contract.DryRunRequest) (contract.DryRun, error) {
@@ -202,9 +217,10 @@ func (d *direct) DryRun(ctx context.Context, request contract.DryRunRequest) (co
 }
 
 func (d *direct) optimize(tables []string) *maintenance.Optimize {
+	run := about(contract.KindOptimize)
 	return &maintenance.Optimize{
-		Warehouse: native.Warehouse(d.graph), Bounds: d.app.settings.Optimize, Tables: tables,
-		About: about(contract.KindOptimize), Log: d.app.log, Tasks: d.app.settings.WorkerTasks(),
+		Warehouse: d.site.Warehouse(run.Nonce), Bounds: d.app.settings.Optimize, Tables: tables,
+		About: run, Log: d.app.log, Tasks: d.app.settings.WorkerTasks(),
 	}
 }
 

@@ -17,9 +17,9 @@ func (a *app) verify() *cobra.Command {
 		Example: "  graphkeep verify --target ./data --deep",
 	}
 	var request contract.VerifyRequest
-	command.Flags().StringSliceVar(&request.Tables, "tables", nil, "only the tables with these `keys`")
+	command.Flags().StringSliceVar(&request.Tables, "tables", nil, tablesHelp)
 	command.Flags().BoolVar(&request.Deep, "deep", false, "also read the data: checksums, and bounds and counts against the values")
-	command.RunE = a.graphFlags(command).onGraph(func(ctx context.Context, g graphData, _ []string) error {
+	command.RunE = a.siteFlags(command).onGraph(func(ctx context.Context, g graphData, _ []string) error {
 		report, err := g.Verify(ctx, request)
 		if err != nil {
 			return err
@@ -28,7 +28,7 @@ func (a *app) verify() *cobra.Command {
 			return err
 		}
 		if !report.Sound {
-			return fmt.Errorf("graph %q is not sound", report.Graph)
+			return fmt.Errorf("%q is not sound", report.Graph)
 		}
 		return nil
 	})
@@ -58,5 +58,5 @@ func (p page) verification(report contract.Verification) {
 		}
 		files += table.Files
 	}
-	p.line("checked %d tables and %d files at commit %s: %d tables have faults", len(report.Tables), files, report.Commit, unsound)
+	p.line("checked %d tables and %d files%s: %d tables have faults", len(report.Tables), files, ofCommit("at", report.Commit), unsound)
 }

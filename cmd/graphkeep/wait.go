@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/record"
 )
 
 // waitFlagNames are the flags that only a server can honour.
@@ -38,6 +40,7 @@ func (t *target) waitFlags(command *cobra.Command) *waiter {
 	command.Flags().StringVar(&w.observe, "operation", "", "observe the operation with this `id` instead of submitting one")
 	command.Flags().StringVar(&w.id, "operation-id", "", "submit under this `ULID` instead of a new one")
 	command.Flags().Var(&w.timeout, "timeout", "stop waiting after this long; the operation goes on")
+	command.Flags().BoolVar(&t.strict, "strict", false, "exit 3 if a table failed, or the run stopped short (--catalog implies it)")
 	command.MarkFlagsMutuallyExclusive("operation", "operation-id")
 	return w
 }
@@ -87,12 +90,18 @@ func (w *waiter) run(ctx context.Context, send submit) error {
 	} else if err != nil {
 		return err
 	}
-	return verdict(answer.Operation)
+	operation := answer.Operation
+	if operation.State == contract.StateSucceeded && w.strict {
+		return checkWhole(operation.Outcome, strings.HasPrefix(operation.Reason, record.StoppedShort))
+	}
+	return verdict(operation)
 }
 
 // verdict is nil for an operation that has succeeded or is still going.
 func verdict(operation *contract.Operation) error {
 	switch state := operation.State; {
+	case state == contract.StateUnsettled && operation.Reason == record.ReasonUnknowable:
+		return &client.UndecidedError{OperationID: operation.OperationID, Cause: errors.New("a table went while its commit was in doubt")}
 	case state == contract.StateUnsettled:
 		return &client.UndecidedError{OperationID: operation.OperationID, Cause: errors.New("its graph was deleted while its publication was in doubt")}
 	case state.Terminal() && state != contract.StateSucceeded:

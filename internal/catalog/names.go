@@ -8,19 +8,12 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/tablekey"
 )
 
 const (
 	maxLevels   = 16
 	maxKeyBytes = 512
-)
-
-// A key's own punctuation is escaped in its parts, and so is the comma that
-// separates keys on a command line. A dot means nothing after the colon.
-var (
-	escapeLevel = strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C", ".", "%2E").Replace
-	escapeName  = strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C").Replace
-	unescape    = strings.NewReplacer("%25", "%", "%3A", ":", "%2C", ",").Replace
 )
 
 // Namespace is a path of one or more levels. With none, it is the top of the catalog.
@@ -33,16 +26,10 @@ type Identifier struct {
 }
 
 // String is the namespace as it stands in a table's key.
-func (n Namespace) String() string {
-	levels := make([]string, len(n))
-	for i, level := range n {
-		levels[i] = escapeLevel(level)
-	}
-	return strings.Join(levels, ".")
-}
+func (n Namespace) String() string { return tablekey.Namespace(n) }
 
 // Key is the table's key in its graph.
-func (id Identifier) Key() string { return graph.Key(id.Namespace.String(), escapeName(id.Name)) }
+func (id Identifier) Key() string { return tablekey.Of(id.Namespace, id.Name) }
 
 // prefix starts the keys of the namespace's tables, and of the namespaces directly in it.
 func (n Namespace) prefix() string { return graph.Key(n.String(), "") }
@@ -51,8 +38,8 @@ func (n Namespace) key() string { return Identifier{n[:len(n)-1], n[len(n)-1]}.K
 
 // nameIn returns the last part of a key: a table's name, or a namespace's last level.
 func nameIn(key string) string {
-	_, name, _ := strings.Cut(key, ":")
-	return unescape(name)
+	_, name := tablekey.Split(key)
+	return name
 }
 
 // schemaNamespaces exist in every graph, and belong to its schema.

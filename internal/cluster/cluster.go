@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -27,7 +28,8 @@ const (
 	cacheBytes = 256 << 20
 )
 
-var stateFormat = storage.Format[State]{Name: "cluster state", Version: 1}
+// Version 2 adds catalogs and rules. A state without them is written as version 1, which the first release can still use.
+var stateFormat = storage.Format[State]{Name: "cluster state", Version: 2}
 
 // ErrNoRoot is the cause of opening a location that holds no root.
 var ErrNoRoot = errors.New("no cluster.json")
@@ -41,9 +43,10 @@ type State struct {
 	Standalone bool `json:"standalone,omitzero"`
 	// Deployment is the id of the last one applied.
 	Deployment string `json:"deployment,omitzero"`
-	// Graphs maps each graph's name to its lifetime.
-	Graphs     map[string]string `json:"graphs"`
-	PolicyText string            `json:"policy,omitzero"`
+	// Graphs maps the name of each graph, and of each attached catalog, to its lifetime.
+	Graphs      map[string]string `json:"graphs"`
+	Attachments `json:",inline"`
+	PolicyText  string `json:"policy,omitzero"`
 	// Bindings names, by role, the services that the root is served with.
 	Bindings map[string]string `json:"bindings,omitempty"`
 
@@ -52,7 +55,26 @@ type State struct {
 	version storage.Version
 }
 
-// Names returns the graphs' names in order.
+// Attachments are a cluster's catalogs, by name, and its rules.
+type Attachments struct {
+	Catalogs map[string]contract.CatalogDeclaration `json:"catalogs,omitempty"`
+	Rules    []contract.Rule                        `json:"rules,omitempty"`
+}
+
+// formatVersion is the lowest that can hold them.
+func (a Attachments) formatVersion() int {
+	if len(a.Catalogs)+len(a.Rules) > 0 {
+		return 2
+	}
+	return 1
+}
+
+// GraphNames is Names without the attached catalogs.
+func (s *State) GraphNames() []string {
+	return slices.DeleteFunc(s.Names(), func(name string) bool { return s.Catalogs[name].Name != "" })
+}
+
+// Names returns the names of the graphs and the attached catalogs, in order.
 func (s *State) Names() []string { return slices.Sorted(maps.Keys(s.Graphs)) }
 
 // Cluster is an open root. It is safe for concurrent use.
@@ -61,10 +83,11 @@ type Cluster struct {
 	// Record is nil for a standalone root.
 	Record *record.Keeper
 
-	outside []storage.Store
-	cache   *cache.Cache
-	last    atomic.Pointer[State]
-	graphs  sync.Map
+	outside     []storage.Store
+	cache       *cache.Cache
+	last        atomic.Pointer[State]
+	graphs      sync.Map
+	connections sync.Map
 }
 
 // Open reads the root in store. Its tables may also have files in the stores outside.
@@ -126,7 +149,7 @@ func (c *Cluster) edit(ctx context.Context, change func(*State) (bool, error)) e
 
 func writeState(ctx context.Context, store storage.Store, state *State) error {
 	state.Counter++
-	data, err := stateFormat.Encode(state)
+	data, err := stateFormat.As(state.formatVersion()).Encode(state)
 	if err == nil {
 		_, err = storage.Replace(ctx, store, stateKey, data, state.version)
 	}
@@ -150,11 +173,12 @@ func openOrCreate(ctx context.Context, store storage.Store, standalone bool) (*C
 
 // Graph returns the graph that state has under a name.
 func (c *Cluster) Graph(state *State, name string) (*graph.Graph, error) {
-	lifetime, exists := state.Graphs[name]
-	if !exists {
-		return nil, fault.NotFound("there is no graph %.80q", name)
+	site, err := c.Site(state, name)
+	if err == nil && site.Attached() {
+		return nil, fault.Invalid("%q is an attached catalog, which has no commits, rows or work items here; "+
+			"use status, optimize, verify, cleanup or schedule", name)
 	}
-	return c.Lifetime(name, lifetime), nil
+	return site.Graph, err
 }
 
 // Lifetime returns one lifetime of a graph, which may have been deleted.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -78,7 +79,7 @@ func (c *Cluster) Apply(ctx context.Context, actor string, request contract.Depl
 // begin stores the plan, then records it as outstanding. That one swap orders
 // the deployment against every submission.
 func (c *Cluster) begin(ctx context.Context, d *deployment) error {
-	data, err := deploymentFormat.Encode(d)
+	data, err := deploymentFormat.As(d.formatVersion()).Encode(d)
 	if err == nil {
 		err = storage.Write(ctx, c.Store, deploymentKey(d.ID), data)
 	}
@@ -194,8 +195,8 @@ func (c *Cluster) install(ctx context.Context, d *deployment) error {
 		if pending, err := d.pending(state); !pending {
 			return false, err
 		}
-		state.Deployment, state.PolicyText = d.ID, d.Policy
-		for _, created := range d.Create {
+		state.Deployment, state.PolicyText, state.Attachments = d.ID, d.Policy, d.Attachments
+		for _, created := range slices.Concat(d.Create, d.Attach) {
 			state.Graphs[created.Name] = created.Lifetime
 		}
 		for _, deleted := range d.Delete {

@@ -29,20 +29,26 @@ func parseFile(text, dir string) (request contract.DeploymentRequest, err error)
 	if err != nil {
 		return request, err
 	}
-	keys := []string{"version", "graphs", "policy"}
-	fields, err := document.Fields(keys...)
+	fields, err := document.Fields("version", "graphs", "catalogs", "rules", "policy")
 	if err != nil {
 		return request, err
 	}
-	for _, key := range keys {
-		if _, set := fields[key]; !set {
-			return request, fmt.Errorf("%q is missing; a cluster file has version: 1, graphs and policy", key)
+	_, hasCatalogs := fields["catalogs"]
+	for _, key := range []string{"version", "graphs", "policy"} {
+		if _, set := fields[key]; !set && (key != "graphs" || !hasCatalogs) {
+			return request, fmt.Errorf("%q is missing; a cluster file has version: 1, graphs or catalogs, and policy", key)
 		}
 	}
 	if version, _ := fields["version"].Text(); version != "1" {
 		return request, fields["version"].Errorf("this release reads version 1")
 	}
 	if request.Policy, err = readNamed(fields["policy"], dir, access.ParsePolicy); err != nil {
+		return request, err
+	}
+	if request.Catalogs, err = parseCatalogs(fields["catalogs"]); err != nil {
+		return request, err
+	}
+	if request.Rules, err = parseRules(fields["rules"]); err != nil {
 		return request, err
 	}
 	graphs, err := fields["graphs"].Members()

@@ -15,7 +15,8 @@ import (
 
 var graphNameSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
-var deploymentFormat = storage.Format[deployment]{Name: "deployment", Version: 1}
+// Its versions are as those of the state.
+var deploymentFormat = storage.Format[deployment]{Name: "deployment", Version: 2}
 
 // deployment holds all that any process needs to carry a plan out, any number of times.
 type deployment struct {
@@ -27,6 +28,10 @@ type deployment struct {
 	Create []graphChange `json:"create"`
 	Alter  []graphChange `json:"alter"`
 	Delete []graphChange `json:"delete"`
+	// Attach holds the catalogs that are new, and Reattach those whose tables change. Delete also detaches.
+	Attach      []graphChange `json:"attach,omitempty"`
+	Reattach    []graphChange `json:"reattach,omitempty"`
+	Attachments `json:",inline"`
 
 	changes []contract.Change
 }
@@ -37,9 +42,16 @@ type graphChange struct {
 	Schema   []graph.Type `json:"schema,omitempty"`
 }
 
+func checkName(name string) error {
+	if !graphNameSyntax.MatchString(name) {
+		return fault.Invalid("the graph name %.80q is not 1 to 64 ASCII letters, digits, _ and -, starting with a letter or digit", name)
+	}
+	return nil
+}
+
 func parseGraph(declared contract.GraphDeclaration) (graphChange, error) {
-	if !graphNameSyntax.MatchString(declared.Name) {
-		return graphChange{}, fault.Invalid("the graph name %.80q is not 1 to 64 ASCII letters, digits, _ and -, starting with a letter or digit", declared.Name)
+	if err := checkName(declared.Name); err != nil {
+		return graphChange{}, err
 	}
 	schema, err := graph.ParseSchema(declared.Schema)
 	if err != nil {
@@ -63,6 +75,9 @@ func (c *Cluster) plan(ctx context.Context, state *State, request contract.Deplo
 		if wanted[change.Name] {
 			return nil, fault.Invalid("graph %q is declared twice", change.Name)
 		}
+		if _, isAttached := state.Catalogs[change.Name]; isAttached {
+			return nil, fault.Invalid("%q is an attached catalog; detach it before a graph takes its name", change.Name)
+		}
 		wanted[change.Name] = true
 		if lifetime, exists := state.Graphs[change.Name]; !exists {
 			d.Create = append(d.Create, change)
@@ -71,7 +86,13 @@ func (c *Cluster) plan(ctx context.Context, state *State, request contract.Deplo
 			return nil, err
 		}
 	}
-	for _, name := range state.Names() {
+	if err := d.planCatalogs(state, request, wanted); err != nil {
+		return nil, err
+	}
+	if err := d.planRules(state, request); err != nil {
+		return nil, err
+	}
+	for _, name := range state.GraphNames() {
 		if wanted[name] {
 			continue
 		}
@@ -109,7 +130,7 @@ func (d *deployment) planAlteration(ctx context.Context, g *graph.Graph, change 
 // affected returns the lifetimes of the existing graphs that the deployment changes.
 func (d *deployment) affected() []string {
 	var lifetimes []string
-	for _, change := range slices.Concat(d.Alter, d.Delete) {
+	for _, change := range slices.Concat(d.Alter, d.Reattach, d.Delete) {
 		lifetimes = append(lifetimes, change.Lifetime)
 	}
 	return lifetimes

@@ -31,7 +31,15 @@ func (c *Cluster) Repair(ctx context.Context) (repaired *record.Record, replaced
 
 // commitOf finds an operation's commit on main without the record's help, or returns "" if it has none.
 func (c *Cluster) commitOf(ctx context.Context, entry *record.Entry) (string, error) {
-	g := c.Lifetime(entry.Graph, entry.SchemaIdentityDomain)
+	state, err := c.State(ctx)
+	if err != nil {
+		return "", err
+	}
+	g := c.SiteAt(state, entry.Graph, entry.SchemaIdentityDomain).Graph
+	if g == nil {
+		// An attached catalog keeps no history of whole runs.
+		return record.UnknownCommit, nil
+	}
 	ref, err := g.Ref(ctx)
 	if errors.Is(err, graph.ErrDeleted) {
 		return "", nil
@@ -46,7 +54,7 @@ func (c *Cluster) commitOf(ctx context.Context, entry *record.Entry) (string, er
 			return commit.ID, nil
 		}
 		if commit.Depth == ref.Floor && ref.Floor > 0 && commit.CreatedAt.After(entry.AcceptedAt) {
-			return record.Unknowable, nil
+			return record.UnknownCommit, nil
 		}
 	}
 	return "", nil

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go"
 
@@ -23,6 +24,11 @@ type Rules struct {
 	TargetBytes int64
 	// DeletedPercent is the share of deleted rows at which a file that is not small is rewritten.
 	DeletedPercent int64
+	// MinInputFiles is the fewest small files that are worth merging, unless together they are no longer small.
+	MinInputFiles int64
+	// QuietSeconds is how long a partition is left alone after an overwrite or a delete. To replace a file
+	// fails another engine's running MERGE, UPDATE or DELETE of it, and Spark does not try again.
+	QuietSeconds int64
 	// CheckIndexes reads each sidecar whole, to find the damaged ones.
 	CheckIndexes bool
 	// Fits, if set, limits a plan to the tasks whose sizes add up to one that it accepts.
@@ -50,8 +56,8 @@ type Plan struct {
 	Tasks []Task
 	// Size is that of all the tasks.
 	Size Size
-	// Left counts the tasks that did not fit.
-	Left int
+	// Left counts the tasks that did not fit, and Waiting those of them that the quiet period holds back.
+	Left, Waiting int
 
 	rules    Rules
 	contents *tables.Contents
@@ -64,6 +70,8 @@ type Plan struct {
 	kept, unexamined []*tables.File
 	// flawed holds the paths of the examined files that must be replaced.
 	flawed map[string]bool
+	// busy holds the partitions that are in their quiet period.
+	busy map[tables.Partition]bool
 }
 
 // NewPlan reads a table's manifests and position deletes, and no data file.
@@ -82,6 +90,9 @@ func NewPlan(ctx context.Context, t *tables.Table, rules Rules) (_ *Plan, err er
 	if err := t.CheckDeletes(ctx, p.deletes, p.contents.Fragments); err != nil {
 		return nil, err
 	}
+	if p.busy, err = t.Touched(ctx, time.Duration(rules.QuietSeconds)*time.Second); err != nil {
+		return nil, err
+	}
 	p.deleted, p.equality = tables.Applied(p.deletes, p.contents.Fragments), t.Equality(p.contents.Deletes)
 	fields, err := iceberg.IndexByID(t.Schema())
 	for id, field := range fields {
@@ -95,7 +106,7 @@ func NewPlan(ctx context.Context, t *tables.Table, rules Rules) (_ *Plan, err er
 
 // layOut decides what happens to each file.
 func (p *Plan) layOut(ctx context.Context) {
-	p.Tasks, p.Size, p.Left, p.kept = nil, Size{}, 0, nil
+	p.Tasks, p.Size, p.Left, p.Waiting, p.kept = nil, Size{}, 0, 0, nil
 	for _, files := range byPartition(p.contents.Fragments) {
 		p.pack(files)
 	}
@@ -111,9 +122,13 @@ func (p *Plan) layOut(ctx context.Context) {
 
 func (p *Plan) fits(size Size) bool { return p.rules.Fits == nil || p.rules.Fits(size) }
 
-// add reports false if the task does not fit.
+// add reports false if the task does not fit, or has to wait.
 func (p *Plan) add(task Task, size Size) bool {
-	if !p.fits(p.Size.plus(size)) {
+	waits := task.Kind != Index && p.busy[task.Files[0].Partition]
+	if waits {
+		p.Waiting++
+	}
+	if waits || task.Kind != Fold && !p.fits(p.Size.plus(size)) {
 		p.Left++
 		return false
 	}
@@ -188,7 +203,8 @@ func (p *Plan) addMerge(files []*tables.File, size Size) {
 	if slices.ContainsFunc(files, p.equality.MayApply) {
 		task.Equality = p.equality.For(files[0].Partition)
 	}
-	worthwhile := len(files) > 1 || p.needsRewrite(files[0])
+	enough := int64(len(files)) >= p.rules.MinInputFiles || !IsSmall(size.Bytes, p.rules.TargetBytes)
+	worthwhile := len(files) > 1 && enough || slices.ContainsFunc(files, p.needsRewrite)
 	if !worthwhile || !p.add(task, size) {
 		p.kept = append(p.kept, files...)
 	}
@@ -223,7 +239,7 @@ func (p *Plan) addFolds() {
 	}
 	for _, group := range byPartition(files) {
 		if partition := group[0].Partition; untidy[partition] {
-			p.Tasks = append(p.Tasks, Task{Kind: Fold, Files: group, Rows: p.deletedFrom(staying[partition])})
+			p.add(Task{Kind: Fold, Files: group, Rows: p.deletedFrom(staying[partition])}, Size{})
 		}
 	}
 }
@@ -320,7 +336,7 @@ func (p *Plan) Reasons() string {
 
 // Start returns the table's staged work before any task has added to it. Call Examine first.
 func (p *Plan) Start() *Staged {
-	s := &Staged{UUID: p.Table.UUID(), Sequence: p.contents.Sequence}
+	s := &Staged{UUID: p.Table.UUID(), Sequence: p.contents.Sequence, QuietSeconds: p.rules.QuietSeconds}
 	s.Examined = len(p.unexamined) > 0 && p.Left == 0
 	for _, file := range p.equality.Files {
 		s.Folded = append(s.Folded, file.Path)

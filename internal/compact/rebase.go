@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go/table"
@@ -19,6 +20,8 @@ const (
 	rewritten tables.Conflict = "another commit removed a file that the rewrite had read"
 	reordered tables.Conflict = "another commit deleted rows by position from a file whose rows the rewrite had sorted"
 	backdated tables.Conflict = "another commit added a file under an old sequence number, which changes what equality deletes apply to"
+	// Busy is also why a table whose every task has to wait is deferred.
+	Busy tables.Conflict = "an overwrite or a delete touched the partition within its quiet period"
 )
 
 // Rebased is staged work as a change to its table's current state.
@@ -61,6 +64,7 @@ type rebase struct {
 	foldedGone bool
 	// unknown holds the equality deletes that the plan did not know, though they are as old as what it read.
 	unknown *tables.Equality
+	busy    map[tables.Partition]bool
 
 	// moved holds the sources of the merges that fit. disturbed holds the partitions of those that do not.
 	moved     map[string]destination
@@ -96,6 +100,9 @@ func (r *rebase) read(ctx context.Context) (err error) {
 	r.unknown = r.table.Equality(slices.DeleteFunc(slices.Clone(r.contents.Deletes), func(f *tables.File) bool {
 		return known[f.Path] != nil || f.Sequence > r.Sequence
 	}))
+	if r.busy, err = r.table.Touched(ctx, time.Duration(r.QuietSeconds)*time.Second); err != nil {
+		return err
+	}
 	r.deleted, err = r.table.Deleted(ctx, r.contents.Deletes, r.contents.Fragments)
 	return err
 }
@@ -162,6 +169,8 @@ func (r *rebase) checkSource(path string, to destination, sorted bool) error {
 	switch {
 	case file == nil, !restored.IsEmpty(), r.foldedGone && !to.matched.IsEmpty():
 		return rewritten
+	case r.busy[file.Partition]:
+		return Busy
 	case r.unknown.MayApply(file):
 		return backdated
 	case sorted && !roaring64.AndNot(deleted, to.dropped).IsEmpty():

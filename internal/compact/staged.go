@@ -49,6 +49,8 @@ type Staged struct {
 	UUID string `json:"uuid"`
 	// Sequence is that of the snapshot that was read.
 	Sequence int64 `json:"sequence"`
+	// QuietSeconds is as in Rules.
+	QuietSeconds int64 `json:"quiet_seconds,omitzero"`
 	Result
 	// Examined says that the first release's data files which stay were found sound.
 	Examined bool `json:"examined,omitzero"`

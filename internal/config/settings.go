@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -120,6 +121,16 @@ func (s *Settings) WorkerTasks() int { return cmp.Or(int(s.workerTasks), runtime
 
 // MemoryBytes is the size of the process's memory budget.
 func (s *Settings) MemoryBytes() int64 { return cmp.Or(s.memoryBytes, budget.Default()) }
+
+// HasTokens reports whether the server's bearer tokens are set.
+func (s *Settings) HasTokens() bool { return s.tokensJSON != "" || s.tokensFile != "" }
+
+// UseToken gives a server that has no tokens one.
+func (s *Settings) UseToken(actor, token string) error {
+	encoded, err := json.Marshal(map[string]string{actor: token})
+	s.tokensJSON = string(encoded)
+	return err
+}
 
 // Tokens reads the server's bearer tokens, which only a server needs.
 func (s *Settings) Tokens() (*access.Tokens, error) {

@@ -10,6 +10,9 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
+// Untimed is a gate hold that no run reaches.
+const Untimed = 365 * 24 * time.Hour
+
 // Bounds limit one optimize. A nil ceiling is no ceiling.
 type Bounds struct {
 	// GateHold bounds how long the run keeps starting tables, and how long writers wait.
@@ -32,8 +35,10 @@ type Bounds struct {
 	Partial bool `json:"partial,omitzero"`
 }
 
-// clean reports, from its listing alone, that a table needs nothing.
-func (b Bounds) clean(listed warehouse.Listing) bool { return !b.dirty(listed) && !listed.MayHaveWork }
+// clean reports, from its listing alone, that a table needs nothing. The listing of a named table is not trusted.
+func (b Bounds) clean(listed warehouse.Listing) bool {
+	return !listed.Named && !b.dirty(listed) && !listed.MayHaveWork
+}
 
 // dirty reports, from its listing alone, that a table needs a run. A table may be neither clean nor dirty.
 func (b Bounds) dirty(listed warehouse.Listing) bool {

@@ -14,6 +14,7 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
@@ -21,8 +22,7 @@ import (
 type Optimize struct {
 	Warehouse warehouse.Warehouse
 	Bounds    Bounds
-	// Tables are visited in the order given, and their sidecars verified. If it
-	// is nil, all are visited, in key order.
+	// Tables selects the tables to visit, in order. If it is nil, all are visited, in key order.
 	Tables []string
 	// About goes into the run's commit. Its Nonce must be set, and unique to the run.
 	About warehouse.About
@@ -33,8 +33,13 @@ type Optimize struct {
 	Tasks int
 	// Spreads lets Rewrite stop at a large table with its plan stored, for other processes to share.
 	Spreads bool
+	// Book is needed by the steps of a run on a warehouse that is not atomic, and is otherwise nil.
+	Book *record.Book
+	// Memo, if set, keeps from run to run which tables needed nothing.
+	Memo storage.Store
 
 	order []warehouse.Listing
+	idle  *idleTables
 	// ownPages holds the journal pages that this value wrote. A cleanup spares only a recorded run's journal.
 	ownPages map[string]*journalPage
 	// These are from the last Publish: the files that it knew of, those that its commit needs, and the journal's parts that it read.
@@ -83,7 +88,7 @@ func (c Cursor) Progress() contract.Progress {
 func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err error) {
 	err = warehouse.View(ctx, o.Warehouse, func(pin warehouse.Pin) error {
 		cursor, o.order = Cursor{Pin: pin, Deadline: time.Now().UTC().Add(o.Bounds.GateHold)}, nil
-		if !o.named() {
+		if o.Tables == nil {
 			cursor.StartAt = startAt
 		}
 		return o.loadOrder(ctx, cursor)
@@ -96,19 +101,16 @@ func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err
 		cursor.StartAt = o.order[0].TypeKey
 	}
 	// Clean tables at the front need no step of their own, so a run with nothing to do has none.
-	for !o.named() && !cursor.Done() && o.Bounds.clean(o.order[cursor.Next]) {
+	for !cursor.Done() && o.Bounds.clean(o.order[cursor.Next]) {
 		o.advance(&cursor)
 	}
 	return cursor, nil
 }
 
-// named reports whether the request named its tables.
-func (o *Optimize) named() bool { return o.Tables != nil }
-
 // advance moves past the current table, and stops the run if its time or its steps are used up.
 func (o *Optimize) advance(cursor *Cursor) {
 	cursor.Next, cursor.Spread = cursor.Next+1, nil
-	if cursor.Next < cursor.Total && (!time.Now().Before(cursor.Deadline) || cursor.Spreads >= maxSlices) {
+	if cursor.Stop == "" && cursor.Next < cursor.Total && (!time.Now().Before(cursor.Deadline) || cursor.Spreads >= maxSlices) {
 		cursor.Stop = contract.DeferGateHoldLimit
 	}
 	o.report(cursor.Progress())
@@ -120,26 +122,33 @@ func (o *Optimize) report(progress contract.Progress) {
 	}
 }
 
-func (o *Optimize) loadOrder(ctx context.Context, cursor Cursor) error {
-	if o.order != nil {
-		return nil
+func (o *Optimize) loadOrder(ctx context.Context, cursor Cursor) (err error) {
+	switch {
+	case o.order != nil:
+	case o.Book != nil:
+		o.order, err = o.bookedOrder(ctx, cursor)
+	default:
+		o.order, err = o.list(ctx, cursor)
 	}
+	return err
+}
+
+func (o *Optimize) list(ctx context.Context, cursor Cursor) ([]warehouse.Listing, error) {
 	listed, err := o.Warehouse.List(ctx, cursor.Pin, o.Tables)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// A run over named tables has no StartAt.
 	first := sort.Search(len(listed), func(i int) bool { return listed[i].TypeKey >= cursor.StartAt })
-	o.order = slices.Concat(listed[first:], listed[:first])
-	return nil
+	return slices.Concat(listed[first:], listed[:first]), nil
 }
 
 // Run is a whole optimize in this process, with no record.
 func (o *Optimize) Run(ctx context.Context) (result record.Result, err error) {
-	cursor, err := o.Plan(ctx, "")
-	for err == nil && !cursor.Done() {
-		cursor, err = o.Rewrite(ctx, cursor)
+	if !o.Warehouse.Atomic() {
+		return o.runApiece(ctx)
 	}
+	cursor, err := o.rewriteAll(ctx)
 	ledger := &claimCount{}
 	if err == nil {
 		result, err = o.Publish(ctx, cursor, ledger)
@@ -149,6 +158,14 @@ func (o *Optimize) Run(ctx context.Context) (result record.Result, err error) {
 		o.Discard(ctx)
 	}
 	return result, err
+}
+
+func (o *Optimize) rewriteAll(ctx context.Context) (Cursor, error) {
+	cursor, err := o.Plan(ctx, "")
+	for err == nil && !cursor.Done() {
+		cursor, err = o.Rewrite(ctx, cursor)
+	}
+	return cursor, err
 }
 
 // claimCount is the ledger of a run with no record.

@@ -15,8 +15,8 @@ func graver(a, b contract.ArtifactOutcome) contract.ArtifactOutcome {
 	return a
 }
 
-// outcome lists every table of the run in visit order.
-func (o *Optimize) outcome(cursor Cursor, results map[string]tableResult) contract.Outcome {
+// emptyOutcome is the run's outcome before it lists any table.
+func (o *Optimize) emptyOutcome(cursor Cursor) contract.Outcome {
 	outcome := contract.Outcome{
 		Kind: contract.KindOptimize, StartAt: cursor.StartAt,
 		Tables: []contract.TableOutcome{}, Artifact: &contract.ArtifactOutcome{Outcome: contract.ArtifactUnchanged},
@@ -24,6 +24,12 @@ func (o *Optimize) outcome(cursor Cursor, results map[string]tableResult) contra
 	if o.Tables == nil && (cursor.Stop == contract.DeferGateHoldLimit || cursor.Stop == contract.DeferByteBudget) {
 		outcome.ResumeAt = o.order[cursor.Next].TypeKey
 	}
+	return outcome
+}
+
+// outcome lists every table of the run in visit order.
+func (o *Optimize) outcome(cursor Cursor, results map[string]tableResult) contract.Outcome {
+	outcome := o.emptyOutcome(cursor)
 	for i, entry := range o.order {
 		result, visited := results[entry.TypeKey]
 		if !visited {
@@ -33,14 +39,7 @@ func (o *Optimize) outcome(cursor Cursor, results map[string]tableResult) contra
 			result.Outcome = deferred(result.Outcome, cursor.Stop, "")
 		}
 		*outcome.Artifact = graver(*outcome.Artifact, result.Artifact)
-		if i < record.MaxListedTables {
-			outcome.Tables = append(outcome.Tables, result.Outcome)
-			continue
-		}
-		if outcome.MoreTables == nil {
-			outcome.MoreTables = map[contract.TableState]uint64{}
-		}
-		outcome.MoreTables[result.Outcome.Outcome]++
+		record.List(&outcome, result.Outcome)
 	}
 	return outcome
 }

@@ -1,9 +1,11 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/compact"
@@ -14,43 +16,65 @@ import (
 
 // plans yields the plan of each table from the cursor on, working ahead.
 func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*compact.Plan, error] {
-	w := o.Warehouse
-	if o.named() {
-		w = w.Uncached()
-	}
+	fresh := o.Warehouse.Uncached()
 	return pipeline.Ahead(ctx, o.order[cursor.Next:], int(o.Bounds.PlanningConcurrency)+1,
 		func(ctx context.Context, listed warehouse.Listing) (*compact.Plan, error) {
-			return o.Bounds.plan(ctx, w, cursor.Pin, listed, o.named())
+			if o.Bounds.clean(listed) {
+				return nil, nil
+			}
+			w := o.Warehouse
+			if listed.Named {
+				w = fresh
+			}
+			t, err := w.Load(ctx, cursor.Pin, listed.TypeKey)
+			if err != nil {
+				return nil, err
+			}
+			return o.planTable(ctx, t, listed)
 		})
 }
 
-// plan returns nil for a table that needs nothing. For a table that the request named, it does not
-// trust the listing, and reads the table's sidecars to find damaged ones.
-func (b Bounds) plan(ctx context.Context, w warehouse.Warehouse, pin warehouse.Pin, listed warehouse.Listing, named bool) (*compact.Plan, error) {
-	if !named && b.clean(listed) {
+// planTable returns nil for a table that needs nothing, or that the run must pass over.
+// Of a table that the request named, it reads the sidecars to find damaged ones.
+func (o *Optimize) planTable(ctx context.Context, t *tables.Table, listed warehouse.Listing) (*compact.Plan, error) {
+	own, err := o.Warehouse.Rules().Resolve(t.Key, t.Properties())
+	if err != nil || !own.Enabled && !listed.Named {
+		return nil, err
+	}
+	rules := compact.Rules{
+		TargetBytes: o.Bounds.TargetFileBytes, DeletedPercent: o.Bounds.DeletedPercent,
+		MinInputFiles: own.MinInputFiles, QuietSeconds: own.QuietSeconds, CheckIndexes: listed.Named,
+	}
+	if !listed.Named && o.idle.has(t.Key, fingerprint(t, rules)) {
 		return nil, nil
 	}
-	t, err := w.Load(ctx, pin, listed.TypeKey)
-	if err != nil {
+	plan, err := o.Bounds.newPlan(ctx, t, rules)
+	switch {
+	case err != nil:
 		return nil, err
+	case plan.Reasons() != "":
+	case plan.Waiting > 0:
+		return nil, compact.Busy
+	default:
+		o.idle.add(t.Key, fingerprint(t, rules))
+		return nil, nil
 	}
-	rules := compact.Rules{TargetBytes: b.TargetFileBytes, DeletedPercent: b.DeletedPercent, CheckIndexes: named}
-	if b.Partial {
-		rules.Fits = func(size compact.Size) bool { return b.exceeded(size) == "" }
-	}
-	plan, err := compact.NewPlan(ctx, t, rules)
-	if err == nil && b.Partial && len(plan.Tasks) == 0 {
-		// If no task fits, the table is deferred for the size of all its work, and not taken for clean.
-		rules.Fits = nil
-		plan, err = compact.NewPlan(ctx, t, rules)
-	}
-	if err != nil || plan.Reasons() == "" {
-		return nil, err
-	}
-	if err := checkBranches(t, named); err != nil {
+	if err := checkBranches(t, listed.Named); err != nil {
 		return nil, err
 	}
 	return plan, nil
+}
+
+func (b Bounds) newPlan(ctx context.Context, t *tables.Table, rules compact.Rules) (*compact.Plan, error) {
+	if b.Partial {
+		limited := rules
+		limited.Fits = func(size compact.Size) bool { return b.exceeded(size) == "" }
+		// If no task fits, the table is deferred for the size of all its work, and not taken for clean.
+		if plan, err := compact.NewPlan(ctx, t, limited); err != nil || len(plan.Tasks) > 0 {
+			return plan, err
+		}
+	}
+	return compact.NewPlan(ctx, t, rules)
 }
 
 // checkBranches leaves a table to its writer while that is likely to fast-forward main to a branch.
@@ -73,8 +97,8 @@ func (o *Optimize) DryRun(ctx context.Context) (contract.DryRun, error) {
 	for plan, err := range o.plans(ctx, cursor) {
 		outcome := contract.TableOutcome{TypeKey: o.order[len(report.Tables)].TypeKey, Outcome: contract.TableUnchanged}
 		switch {
-		case ctx.Err() != nil:
-			return report, context.Cause(ctx)
+		case ctx.Err() != nil, warehouse.Halts(err):
+			return report, cmp.Or(context.Cause(ctx), err)
 		case err != nil:
 			outcome = o.unpublishable(ctx, cursor.Pin, outcome, err)
 		case plan != nil && cursor.Stop == "" && o.Bounds.allow(&cursor, plan, &outcome):
@@ -85,5 +109,18 @@ func (o *Optimize) DryRun(ctx context.Context) (contract.DryRun, error) {
 		}
 		report.Tables = append(report.Tables, outcome)
 	}
-	return report, nil
+	report.Settings, err = o.settings(ctx, cursor.Pin)
+	return report, err
+}
+
+// settings passes over a table that cannot be loaded.
+func (o *Optimize) settings(ctx context.Context, pin warehouse.Pin) ([]contract.AppliedSetting, error) {
+	explain := func(ctx context.Context, listed warehouse.Listing) (applied []contract.AppliedSetting, _ error) {
+		if t, err := o.Warehouse.Load(ctx, pin, listed.TypeKey); err == nil {
+			applied = o.Warehouse.Rules().Explain(t.Key, t.Properties())
+		}
+		return applied, context.Cause(ctx)
+	}
+	each, err := pipeline.Map(ctx, o.order, int(o.Bounds.PlanningConcurrency), explain)
+	return slices.Concat(each...), err
 }

@@ -22,6 +22,9 @@ func (o *Optimize) Publish(ctx context.Context, cursor Cursor, ledger record.Led
 	if err := o.loadOrder(lasting, cursor); err != nil {
 		return record.Result{}, err
 	}
+	if o.Book != nil {
+		return o.closeBook(lasting, cursor)
+	}
 	p := &publisher{run: o, cursor: cursor}
 	o.known, o.readPages = nil, map[string]bool{}
 	if p.results, err = o.readJournal(lasting, cursor.Journal); err != nil {
@@ -50,15 +53,26 @@ type publisher struct {
 
 	mu      sync.Mutex
 	results map[string]tableResult
+	// latest is the table that the last rebase made.
+	latest *tables.Table
 }
 
 func (p *publisher) changes() (changes []warehouse.Change) {
+	named := map[string]bool{}
+	for _, listed := range p.run.order {
+		if listed.Named {
+			named[listed.TypeKey] = true
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(p.results)) {
 		result := p.results[key]
 		if result.Staged == nil {
 			continue
 		}
 		rebase := func(ctx context.Context, current *tables.Table, stage *tables.Stage) (*tables.Table, []string, error) {
+			if err := checkBranches(current, named[key]); err != nil {
+				return nil, nil, err
+			}
 			return p.rebase(ctx, current, stage, result)
 		}
 		changes = append(changes, warehouse.Change{Key: key, UUID: result.Staged.UUID, Files: result.Staged.Files, Rebase: rebase})
@@ -68,9 +82,6 @@ func (p *publisher) changes() (changes []warehouse.Change) {
 
 // rebase is given the table's result as the journal has it.
 func (p *publisher) rebase(ctx context.Context, current *tables.Table, stage *tables.Stage, result tableResult) (*tables.Table, []string, error) {
-	if err := checkBranches(current, p.run.named()); err != nil {
-		return nil, nil, err
-	}
 	rebased, err := compact.Rebase(ctx, current, stage, result.Staged)
 	if err != nil {
 		return nil, nil, err
@@ -82,17 +93,24 @@ func (p *publisher) rebase(ctx context.Context, current *tables.Table, stage *ta
 		outcome.TasksDeferred += uint64(len(lost))
 		outcome.Detail = fmt.Sprintf("%d tasks were left for a later run: %s", len(lost), lost[0])
 	}
+	if head := rebased.Table.Metadata.CurrentSnapshot(); p.run.Book != nil && current.Metadata.SnapshotByID(head.SnapshotID) == nil {
+		outcome.PublishedSnapshot = uint64(head.SnapshotID)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.results[outcome.TypeKey] = result
+	p.results[outcome.TypeKey], p.latest = result, rebased.Table
 	return rebased.Table, rebased.Files, nil
 }
 
 func (p *publisher) outcome(ctx context.Context, refused map[string]error) contract.Outcome {
+	p.refuse(ctx, refused)
+	return p.run.outcome(p.cursor, p.results)
+}
+
+func (p *publisher) refuse(ctx context.Context, refused map[string]error) {
 	for key, err := range refused {
 		if result := p.results[key]; result.Staged != nil {
 			p.results[key] = tableResult{Outcome: p.run.unpublishable(ctx, p.cursor.Pin, result.Outcome, err)}
 		}
 	}
-	return p.run.outcome(p.cursor, p.results)
 }

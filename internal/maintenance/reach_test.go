@@ -51,9 +51,9 @@ func TestACleanupKeepsItsOwnCommitUntilItsEndIsRecorded(t *testing.T) {
 	f.add(f.pairs(`[{"k":5}]`))
 	cleanup.Published = claim.Commit
 	cleanUp(t, cleanup)
-	landed, err := native.Warehouse(f.Graph.Graph).Decide(t.Context(), cleanup.About.Nonce, claim)
+	verdict, err := native.Warehouse(f.Graph.Graph).Decide(t.Context(), cleanup.About.Nonce, claim)
 	require.NoError(t, err)
-	require.True(t, landed)
+	require.Equal(t, record.Landed, verdict)
 	require.Len(t, f.Log(), 2)
 
 	require.NoError(t, update(func(r *record.Record) error { return r.FinishLanded(run, claim, "the disk is full", "c1") }))

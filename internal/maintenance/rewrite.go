@@ -24,13 +24,19 @@ const (
 // Rewrite stages tables, one at a time and under no lock, for one time slice.
 // If ctx ends with record.ErrCancelled, it returns a cursor that is stopped.
 func (o *Optimize) Rewrite(ctx context.Context, cursor Cursor) (Cursor, error) {
-	s, lasting := &slice{run: o, cursor: cursor, started: time.Now()}, context.WithoutCancel(ctx)
+	s, lasting := &slice{run: o, cursor: o.catchUp(cursor), started: time.Now()}, context.WithoutCancel(ctx)
 	if err := o.loadOrder(lasting, cursor); err != nil {
 		return cursor, err
 	}
+	o.loadIdle(lasting)
 	err := s.rewrite(ctx)
-	if errors.Is(context.Cause(ctx), record.ErrCancelled) {
+	o.saveIdle(lasting)
+	// A commit in doubt outweighs a cancellation.
+	if errors.Is(context.Cause(ctx), record.ErrCancelled) && (o.Book == nil || o.Book.Standing() == nil) {
 		s.cursor.Stop, err = contract.DeferCancelled, nil
+	}
+	if err == nil && o.Book != nil {
+		err = o.Book.Flush(lasting)
 	}
 	if err == nil && len(s.results) > 0 {
 		s.cursor.Journal, err = o.appendJournal(lasting, cursor.Journal, s.results)
@@ -77,6 +83,9 @@ func (s *slice) over() bool {
 func (s *slice) visit(ctx context.Context, plan *compact.Plan, err error) error {
 	o := s.run
 	if plan == nil && err == nil && ctx.Err() == nil {
+		if o.Book != nil {
+			o.Book.Add(contract.TableOutcome{TypeKey: o.order[s.cursor.Next].TypeKey, Outcome: contract.TableUnchanged})
+		}
 		o.advance(&s.cursor)
 		return nil
 	}
@@ -114,7 +123,7 @@ func (s *slice) visit(ctx context.Context, plan *compact.Plan, err error) error 
 // conclude notes a table's result, and moves on. A fault of that table alone is its
 // outcome; only a fault that others would meet too is an error.
 func (s *slice) conclude(ctx context.Context, work *tableWork, err error) error {
-	if ofTheRun(ctx, err) {
+	if s.run.ofTheRun(ctx, err) {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	var result tableResult
@@ -124,14 +133,20 @@ func (s *slice) conclude(ctx context.Context, work *tableWork, err error) error 
 		result.Outcome = s.run.unpublishable(ctx, s.cursor.Pin, work.Outcome, err)
 	}
 	result.Outcome.DurationMS = record.Milliseconds(time.Since(work.Started))
-	s.results = append(s.results, result)
+	if s.run.Book == nil {
+		s.results = append(s.results, result)
+	} else if err := s.publishTable(ctx, result); err != nil {
+		return err
+	}
 	s.run.advance(&s.cursor)
 	return nil
 }
 
 // ofTheRun reports whether work must stop for a reason that is not its table's.
-func ofTheRun(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, tables.ErrUnwritable) || errors.Is(err, errJournal)
+func (o *Optimize) ofTheRun(ctx context.Context, err error) bool {
+	// The tables of an outside catalog may each have a store, and rights, of their own.
+	unwritable := errors.Is(err, tables.ErrUnwritable) && o.Warehouse.Atomic()
+	return ctx.Err() != nil || unwritable || errors.Is(err, errJournal) || warehouse.Halts(err)
 }
 
 // unpublishable is the outcome of a table that met err. A file that a cleanup took

@@ -15,12 +15,14 @@ import (
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // A large table's plan is stored in batches of tasks, which any process may run. Each task's result
 // is stored as it ends, so no crash costs more than the tasks in hand:
 //
 //	runs/NONCE/PLAN/table.json               the table's work before any task
+//	runs/NONCE/PLAN/unclaimed                in a warehouse that is not atomic: no commit can name the results' files
 //	runs/NONCE/PLAN/BATCH/tasks.json         one batch
 //	runs/NONCE/PLAN/BATCH/TASK-ID.done.json  one attempt's result of one task
 
@@ -45,6 +47,7 @@ var (
 type Spread struct {
 	Plan    string `json:"plan"`
 	Table   string `json:"table"`
+	UUID    string `json:"uuid,omitzero"`
 	Batches int    `json:"batches"`
 	Tasks   uint64 `json:"tasks"`
 	Bytes   uint64 `json:"bytes"`
@@ -77,7 +80,7 @@ func (o *Optimize) batchPrefix(s *Spread, batch int) string {
 }
 
 func (o *Optimize) storePlan(ctx context.Context, t *tables.Table, work *tableWork, batches [][]compact.Task) (*Spread, error) {
-	s := &Spread{Plan: storage.NewID(), Table: t.Key, Batches: len(batches)}
+	s := &Spread{Plan: storage.NewID(), Table: t.Key, UUID: t.UUID(), Batches: len(batches)}
 	for _, tasks := range batches {
 		s.Tasks, s.Bytes = s.Tasks+uint64(len(tasks)), s.Bytes+bytesOf(tasks)
 	}
@@ -93,6 +96,9 @@ func (o *Optimize) storePlan(ctx context.Context, t *tables.Table, work *tableWo
 	})
 	if err == nil {
 		err = write(ctx, o, planFormat, o.planKey(s), work)
+	}
+	if err == nil && !o.Warehouse.Atomic() {
+		err = write(ctx, o, planFormat, o.prefix()+s.Plan+unclaimedSuffix, &tableWork{})
 	}
 	if err == nil {
 		err = o.sync(ctx, append(keys, o.planKey(s)))
@@ -118,7 +124,7 @@ func (o *Optimize) RunBatch(ctx context.Context, cursor Cursor, batch int) (done
 	if err == nil {
 		done, err = o.completeBatch(ctx, cursor, b)
 	}
-	if err != nil && !errors.Is(context.Cause(ctx), record.ErrCancelled) && ofTheRun(ctx, err) {
+	if err != nil && !errors.Is(context.Cause(ctx), record.ErrCancelled) && o.ofTheRun(ctx, err) {
 		return done, cmp.Or(context.Cause(ctx), err)
 	}
 	done.Stopped = err != nil
@@ -161,6 +167,9 @@ func (o *Optimize) completeBatch(ctx context.Context, cursor Cursor, b *batch) (
 	t, err := o.Warehouse.Load(ctx, cursor.Pin, cursor.Spread.Table)
 	if err != nil {
 		return done, err
+	}
+	if uuid := cursor.Spread.UUID; uuid != "" && uuid != t.UUID() {
+		return done, warehouse.Replaced
 	}
 	for i, packed := range b.tasks {
 		task, err := packed.Unpack(t)

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -56,7 +57,7 @@ func (v *verifier) latest(ctx context.Context, pin warehouse.Pin, listed warehou
 		v.result = sound
 		v.table(ctx, pin)
 		if ctx.Err() != nil || len(v.result.Faults) == 0 || !v.warehouse.Reclaimed(ctx, pin) {
-			return v.result, context.Cause(ctx)
+			return v.result, cmp.Or(context.Cause(ctx), v.halt)
 		}
 		if pin, err = v.warehouse.Pin(ctx); err != nil {
 			return v.result, err
@@ -78,10 +79,16 @@ type verifier struct {
 	deep      bool
 	log       *slog.Logger
 	result    contract.TableVerification
+	// halt is set if no table can be checked.
+	halt error
 }
 
 func (v *verifier) table(ctx context.Context, pin warehouse.Pin) {
 	t, err := v.warehouse.Load(ctx, pin, v.result.TypeKey)
+	if warehouse.Halts(err) {
+		v.halt = err
+		return
+	}
 	if err != nil {
 		v.fail(ctx, "", err)
 		return

@@ -245,9 +245,9 @@ func TestAClaimBelowRetainedHistoryNeverLanded(t *testing.T) {
 	g := itemGraph(t)
 	claim := record.Claim{Commit: graph.NewID(), Parent: g.Log()[3].Commit, Depth: 1}
 	cleanUp(t, newCleanup(g, 1))
-	landed, err := native.Warehouse(g.Reopen().Graph).Decide(t.Context(), "run", claim)
+	verdict, err := native.Warehouse(g.Reopen().Graph).Decide(t.Context(), "run", claim)
 	require.NoError(t, err)
-	require.False(t, landed)
+	require.Equal(t, record.Lost, verdict)
 }
 
 func TestASlowSourceHoldsBackTheReadsAfterIt(t *testing.T) {

@@ -56,7 +56,7 @@ func (r reading) graphs(ctx context.Context, c *cluster.Cluster, state *cluster.
 		tables    = r.gauge("graph_tables", "Tables at the head of main.", "graph")
 	)
 	// One damaged graph must not hide the others, so its error is a result.
-	failures, err := pipeline.Map(ctx, state.Names(), graphReaders, func(ctx context.Context, name string) (failure, _ error) {
+	failures, err := pipeline.Map(ctx, state.GraphNames(), graphReaders, func(ctx context.Context, name string) (failure, _ error) {
 		g := c.Lifetime(name, state.Graphs[name])
 		var entries []graph.Entry
 		if err := g.View(ctx, func(_ graph.Ref, head *graph.Commit) (err error) {

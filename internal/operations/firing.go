@@ -59,6 +59,6 @@ func (s *Service) fire(ctx context.Context, standing Standing, id string) error 
 	if request.Kind == contract.KindCleanup && request.Confirm == nil {
 		request.Confirm = new(false)
 	}
-	_, err = s.Submit(ctx, s.Cluster.Lifetime(standing.Graph, standing.Lifetime), standing.Actor, id, request)
+	_, err = s.Submit(ctx, s.Cluster.SiteAt(state, standing.Graph, standing.Lifetime), standing.Actor, id, request)
 	return err
 }

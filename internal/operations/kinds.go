@@ -6,18 +6,20 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/config"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
-	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
 // kind is what the front end needs to know of one sort of operation.
 type kind struct {
 	action access.Action
-	// complete checks a new request against the server's limits and the graph, and fills in its order.
-	complete func(ctx context.Context, settings *config.Settings, g *graph.Graph, order *Order) error
+	// complete checks a new request against the server's limits, and fills in its order.
+	complete func(settings *config.Settings, site cluster.Site, order *Order) error
 }
 
 var kinds = map[contract.OperationKind]kind{
@@ -43,25 +45,37 @@ func Visible(policy *access.Policy, actor, graphName string) (map[contract.Opera
 	return visible, nil
 }
 
-func completeOptimize(ctx context.Context, settings *config.Settings, g *graph.Graph, order *Order) error {
+func completeOptimize(settings *config.Settings, site cluster.Site, order *Order) error {
 	order.Bounds = settings.Optimize
+	if site.Attached() {
+		// The default is there to spare a graph's writers and bound its one commit. Neither applies.
+		order.Bounds.GateHold = maintenance.Untimed
+	}
 	if hold := order.Request.MaxGateHoldMS; hold != nil {
 		if ceiling := uint64(settings.MaxGateHold.Milliseconds()); *hold > ceiling {
 			return fault.Invalid("max_gate_hold_ms is %d, above this server's ceiling of %d", *hold, ceiling)
 		}
 		order.Bounds.GateHold = time.Duration(*hold) * time.Millisecond
 	}
-	if order.Request.Tables == nil {
+	return nil
+}
+
+// checkTables refuses a request that names tables which a site does not have.
+func checkTables(ctx context.Context, site cluster.Site, asked []string) error {
+	if asked == nil {
 		return nil
 	}
-	w := native.Warehouse(g)
+	if site.Attached() {
+		ctx = storage.WithPatience(ctx, runnerTimeout)
+	}
+	w := site.Warehouse("")
 	return warehouse.View(ctx, w, func(pin warehouse.Pin) error {
-		_, err := w.List(ctx, pin, order.Request.Tables)
+		_, err := w.List(ctx, pin, asked)
 		return err
 	})
 }
 
-func completeCleanup(_ context.Context, settings *config.Settings, _ *graph.Graph, order *Order) error {
+func completeCleanup(settings *config.Settings, site cluster.Site, order *Order) error {
 	order.CleanupGrace = settings.CleanupGrace
-	return nil
+	return reclaim.CheckRequest(order.Request, site.Attached())
 }

@@ -55,7 +55,11 @@ func (s *Service) reconcile(ctx context.Context) (v view, err error) {
 		apply(active.OperationID, transition, err)
 	}
 	for _, entry := range v.Unresolved {
-		transition, err := s.search(ctx, entry)
+		search := s.search
+		if entry.Tally != nil {
+			search = s.look
+		}
+		transition, err := search(ctx, entry)
 		apply(entry.OperationID, transition, err)
 	}
 	return v, nil
@@ -106,4 +110,20 @@ func (s *Service) search(ctx context.Context, entry *record.Entry) (func(*record
 	}
 	found, err := g.Find(ctx, *entry.Claim, from, uint64(s.Settings.ResolutionWalkLimit))
 	return func(r *record.Record) { r.Settle(entry, found) }, err
+}
+
+// look is search for a commit to a table of an attached catalog.
+func (s *Service) look(ctx context.Context, entry *record.Entry) (func(*record.Record), error) {
+	state, err := s.Cluster.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	site := s.Cluster.SiteAt(state, entry.Graph, entry.SchemaIdentityDomain)
+	if !site.Attached() {
+		return func(r *record.Record) { r.ForgetGraph(site.Lifetime) }, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	verdict, err := site.Catalog("").Look(ctx, entry.Nonce, *entry.Claim)
+	return func(r *record.Record) { r.SettleTable(entry.OperationID, verdict) }, err
 }

@@ -18,6 +18,8 @@ type Order struct {
 	record.Submission
 	Bounds       maintenance.Bounds `json:"bounds,omitzero"`
 	CleanupGrace time.Duration      `json:"cleanup_grace,omitzero"`
+	// Attached says that the run is on an outside catalog. It only words the steps in Temporal's UI.
+	Attached bool `json:"attached,omitzero"`
 }
 
 // Admission is a workflow's answer to a submission. One field is set at most;

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 )
 
@@ -52,25 +52,25 @@ type Scheduler interface {
 
 // CreateSchedule checks a schedule as its firings will be checked, and creates
 // it. A repeat of the same request by the same actor answers the same schedule.
-func (s *Service) CreateSchedule(ctx context.Context, g *graph.Graph, actor string, definition contract.ScheduleRequest) (contract.Schedule, error) {
-	if err := s.checkDefinition(ctx, g, definition); err != nil {
+func (s *Service) CreateSchedule(ctx context.Context, site cluster.Site, actor string, definition contract.ScheduleRequest) (contract.Schedule, error) {
+	if err := s.checkDefinition(ctx, site, definition); err != nil {
 		return contract.Schedule{}, err
 	}
-	existing, err := s.schedules(ctx, g)
+	existing, err := s.schedules(ctx, site)
 	if err != nil {
 		return contract.Schedule{}, err
 	}
 	named := func(other contract.Schedule) bool { return other.Definition.Name == definition.Name }
 	if len(existing) >= maxSchedules && !slices.ContainsFunc(existing, named) {
-		return contract.Schedule{}, fault.Conflict("graph %q has %d schedules, which is the limit; delete one first", g.Name, maxSchedules)
+		return contract.Schedule{}, fault.Conflict("graph %q has %d schedules, which is the limit; delete one first", site.Name, maxSchedules)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, s.Settings.AdmissionTimeout)
 	defer cancel()
 	var created contract.Schedule
-	standing := Standing{definition, g.Name, g.Lifetime, actor}
+	standing := Standing{definition, site.Name, site.Lifetime, actor}
 	if err = s.Runner.CreateSchedule(ctx, standing); err == nil {
-		created, err = s.Runner.Schedule(ctx, g.Lifetime, definition.Name)
+		created, err = s.Runner.Schedule(ctx, site.Lifetime, definition.Name)
 	}
 	switch {
 	case errors.Is(err, ErrBadCron):
@@ -78,16 +78,16 @@ func (s *Service) CreateSchedule(ctx context.Context, g *graph.Graph, actor stri
 	case err != nil:
 		return created, fault.Because(fault.Unknown("Temporal gave no definite answer, so the schedule may exist; it is safe to send the request again"), err)
 	case !standing.is(created):
-		return contract.Schedule{}, fault.Conflict("graph %q has another schedule named %q; delete it, or choose another name", g.Name, definition.Name)
+		return contract.Schedule{}, fault.Conflict("graph %q has another schedule named %q; delete it, or choose another name", site.Name, definition.Name)
 	case created.NextAt == nil && !created.Paused:
 		// If it stays, it does no harm, and can be seen and deleted.
-		_ = s.Runner.DeleteSchedule(ctx, g.Lifetime, definition.Name)
+		_ = s.Runner.DeleteSchedule(ctx, site.Lifetime, definition.Name)
 		return contract.Schedule{}, fault.Invalid("cron names no time that will ever come")
 	}
 	return created, nil
 }
 
-func (s *Service) checkDefinition(ctx context.Context, g *graph.Graph, definition contract.ScheduleRequest) error {
+func (s *Service) checkDefinition(ctx context.Context, site cluster.Site, definition contract.ScheduleRequest) error {
 	request := definition.Request
 	switch {
 	case !scheduleName.MatchString(definition.Name):
@@ -96,29 +96,30 @@ func (s *Service) checkDefinition(ctx context.Context, g *graph.Graph, definitio
 		return fault.Invalid("give exactly one of cron and every_seconds")
 	case definition.Cron != "" && !cronShape.MatchString(definition.Cron):
 		return ErrBadCron
-	case request.Kind != contract.KindOptimize && (request.Tables != nil || request.MaxGateHoldMS != nil):
-		return fault.Invalid("tables and max_gate_hold_ms are options of optimize, not of %s", request.Kind)
-	case request.Kind != contract.KindCleanup && (request.Keep != nil || request.OlderThanMS != nil || request.Confirm != nil):
-		return fault.Invalid("keep, older_than_ms and confirm are options of cleanup, not of %s", request.Kind)
+	case request.Kind != contract.KindOptimize && request.MaxGateHoldMS != nil:
+		return fault.Invalid("max_gate_hold_ms is an option of optimize, not of %s", request.Kind)
+	case request.Kind != contract.KindCleanup && !reflect.DeepEqual(request,
+		contract.OperationRequest{Kind: request.Kind, Tables: request.Tables, MaxGateHoldMS: request.MaxGateHoldMS}):
+		return fault.Invalid("keep, older_than_ms, retain_last, orphans and confirm are options of cleanup, not of %s", request.Kind)
 	}
 	var order Order
 	order.Request = request
-	return s.complete(ctx, g, &order)
+	return s.complete(ctx, site, &order)
 }
 
 // schedules returns all of a graph's, by name.
-func (s *Service) schedules(ctx context.Context, g *graph.Graph) ([]contract.Schedule, error) {
+func (s *Service) schedules(ctx context.Context, site cluster.Site) ([]contract.Schedule, error) {
 	if s.Runner == nil {
 		return nil, errStandalone
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Settings.AdmissionTimeout)
 	defer cancel()
 	var found []contract.Schedule
-	names, err := s.Runner.ScheduleNames(ctx, g.Lifetime)
+	names, err := s.Runner.ScheduleNames(ctx, site.Lifetime)
 	if err == nil {
 		slices.Sort(names)
 		found, err = pipeline.Map(ctx, slices.Compact(names), 4, func(ctx context.Context, name string) (contract.Schedule, error) {
-			schedule, err := s.Runner.Schedule(ctx, g.Lifetime, name)
+			schedule, err := s.Runner.Schedule(ctx, site.Lifetime, name)
 			if errors.Is(err, ErrNoSchedule) {
 				err = nil
 			}
@@ -132,14 +133,14 @@ func (s *Service) schedules(ctx context.Context, g *graph.Graph) ([]contract.Sch
 }
 
 // Schedules lists those of the kinds in scope.
-func (s *Service) Schedules(ctx context.Context, g *graph.Graph, scope Scope) (contract.ScheduleList, error) {
-	all, err := s.schedules(ctx, g)
+func (s *Service) Schedules(ctx context.Context, site cluster.Site, scope Scope) (contract.ScheduleList, error) {
+	all, err := s.schedules(ctx, site)
 	hidden := func(schedule contract.Schedule) bool { return !scope.Kinds[schedule.Definition.Request.Kind] }
 	return contract.ScheduleList{Schedules: slices.DeleteFunc(all, hidden)}, err
 }
 
 // DeleteSchedule deletes one of a kind in scope, whoever created it.
-func (s *Service) DeleteSchedule(ctx context.Context, g *graph.Graph, scope Scope, name string) error {
+func (s *Service) DeleteSchedule(ctx context.Context, site cluster.Site, scope Scope, name string) error {
 	if s.Runner == nil {
 		return errStandalone
 	} else if !scheduleName.MatchString(name) {
@@ -147,11 +148,11 @@ func (s *Service) DeleteSchedule(ctx context.Context, g *graph.Graph, scope Scop
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Settings.AdmissionTimeout)
 	defer cancel()
-	schedule, err := s.Runner.Schedule(ctx, g.Lifetime, name)
+	schedule, err := s.Runner.Schedule(ctx, site.Lifetime, name)
 	if err == nil && !scope.Kinds[schedule.Definition.Request.Kind] {
 		return ErrNoSchedule
 	} else if err == nil {
-		err = s.Runner.DeleteSchedule(ctx, g.Lifetime, name)
+		err = s.Runner.DeleteSchedule(ctx, site.Lifetime, name)
 	}
 	if err == nil || errors.Is(err, ErrNoSchedule) {
 		return err

@@ -13,9 +13,9 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/config"
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // runnerTimeout bounds a call to Temporal that an answer does not depend on.
@@ -62,11 +62,11 @@ func envelope(operation *contract.Operation) contract.OperationEnvelope {
 }
 
 // Submit admits an operation once, however often it is called with its id.
-func (s *Service) Submit(ctx context.Context, g *graph.Graph, actor, id string, request contract.OperationRequest) (contract.OperationEnvelope, error) {
+func (s *Service) Submit(ctx context.Context, site cluster.Site, actor, id string, request contract.OperationRequest) (contract.OperationEnvelope, error) {
 	s.admitting.RLock()
 	defer s.admitting.RUnlock()
-	order := Order{Submission: record.Submission{OperationID: id, Graph: g.Name, Lifetime: g.Lifetime, Actor: actor, Request: request}}
-	operation, err := s.screen(ctx, g, &order)
+	order := Order{Submission: record.Submission{OperationID: id, Graph: site.Name, Lifetime: site.Lifetime, Actor: actor, Request: request}}
+	operation, err := s.screen(ctx, site, &order)
 	if operation == nil && err == nil {
 		operation, err = s.start(ctx, order)
 	}
@@ -75,7 +75,7 @@ func (s *Service) Submit(ctx context.Context, g *graph.Graph, actor, id string, 
 
 // screen answers repeats and plain refusals from the record, so that they start
 // no workflow. It returns nil, nil for an order that is ready to start.
-func (s *Service) screen(ctx context.Context, g *graph.Graph, order *Order) (*contract.Operation, error) {
+func (s *Service) screen(ctx context.Context, site cluster.Site, order *Order) (*contract.Operation, error) {
 	if s.Draining() {
 		return nil, ErrDraining
 	}
@@ -89,7 +89,7 @@ func (s *Service) screen(ctx context.Context, g *graph.Graph, order *Order) (*co
 	if entry, err := view.Retained(order.Submission); entry != nil || err != nil {
 		return view.project(entry), err
 	}
-	if err := s.complete(ctx, g, order); err != nil {
+	if err := s.complete(ctx, site, order); err != nil {
 		return nil, err
 	}
 	if err := view.Admissible(order.OperationID, time.Now()); err != nil {
@@ -106,12 +106,19 @@ func (s *Service) screen(ctx context.Context, g *graph.Graph, order *Order) (*co
 	return nil, nil
 }
 
-func (s *Service) complete(ctx context.Context, g *graph.Graph, order *Order) error {
-	err := kinds[order.Request.Kind].complete(ctx, s.Settings, g, order)
-	if err != nil && !fault.Is(err, contract.CodeBadRequest) {
+func (s *Service) complete(ctx context.Context, site cluster.Site, order *Order) error {
+	order.Attached = site.Attached()
+	if err := kinds[order.Request.Kind].complete(s.Settings, site, order); err != nil {
+		return err
+	}
+	switch err := checkTables(ctx, site, order.Request.Tables); {
+	case err == nil, fault.Is(err, contract.CodeBadRequest) && !warehouse.Halts(err):
+		return err
+	case site.Attached():
+		return fault.Because(fault.Unavailable("the tables cannot be looked up: %s", fault.Public(err).Message), err)
+	default:
 		return fault.Because(fault.Unavailable("the graph cannot be read"), err)
 	}
-	return err
 }
 
 func (s *Service) start(ctx context.Context, order Order) (*contract.Operation, error) {

@@ -156,7 +156,8 @@ func (e *expiry) expired(ctx context.Context, g *graph.Graph, entry graph.Entry,
 	if err != nil {
 		return nil, unlessOfOneTable(err)
 	}
-	ids, err := Expirable(t.Metadata, time.Now(), e.old[entry.UUID])
+	due, err := Policy{StagedAge: icebergAge}.Due(t.Metadata, time.Now())
+	ids := slices.DeleteFunc(due.Snapshots, func(id int64) bool { return !e.old[entry.UUID][id] })
 	if len(ids) > 0 {
 		ids, err = t.SpareWitnesses(ctx, ids)
 	}

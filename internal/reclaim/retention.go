@@ -1,6 +1,7 @@
 package reclaim
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
@@ -15,51 +16,80 @@ import (
 const (
 	minSnapshotsProperty = "history.expire.min-snapshots-to-keep"
 	maxAgeProperty       = "history.expire.max-snapshot-age-ms"
+	maxRefAgeProperty    = "history.expire.max-ref-age-ms"
 	// markerAgeProperty is how long a streaming writer may be away and still find its progress.
 	markerAgeProperty = "graphkeep.streaming-marker-seconds"
 
 	defaultMarkerAge = 7 * 24 * time.Hour
-	// defaultStagedAge is Iceberg's own default for maxAgeProperty.
-	defaultStagedAge = 5 * 24 * time.Hour
+	// icebergAge is Iceberg's own default for maxAgeProperty.
+	icebergAge = 5 * 24 * time.Hour
 	// stagedKey is in the summary of a snapshot that was written to be audited before it is published.
 	stagedKey = "wap.id"
 )
 
-// retention decides which snapshots a table keeps. It depends on the metadata and the time alone.
+// Policy is a cleanup's say in which snapshots a table keeps. A branch's own settings come before it.
+type Policy struct {
+	// RetainLast and OlderThan, if set, take the place of the table's history.expire properties.
+	RetainLast *uint64
+	OlderThan  *time.Duration
+	// DefaultAge is for a table that sets no age. In such a table, a snapshot staged for an audit stays for StagedAge at least.
+	DefaultAge, StagedAge time.Duration
+}
+
+// Due is what a table no longer keeps.
+type Due struct {
+	Snapshots []int64
+	// Refs names branches and tags.
+	Refs []string
+}
+
+// Empty reports whether nothing is due.
+func (d Due) Empty() bool { return len(d.Snapshots)+len(d.Refs) == 0 }
+
+// retention decides which snapshots a table keeps. It depends on the metadata, the policy and the time alone.
 type retention struct {
 	metadata  table.Metadata
 	now       time.Time
 	snapshots map[int64]*table.Snapshot
 
-	minSnapshots                 int64
-	maxAge, stagedAge, markerAge time.Duration
+	minSnapshots                            int64
+	maxAge, stagedAge, maxRefAge, markerAge time.Duration
 }
 
-func newRetention(metadata table.Metadata, now time.Time) (*retention, error) {
+func (p Policy) retention(metadata table.Metadata, now time.Time) (*retention, error) {
 	r := &retention{metadata: metadata, now: now, snapshots: map[int64]*table.Snapshot{}}
 	for _, snapshot := range metadata.Snapshots() {
 		r.snapshots[snapshot.SnapshotID] = &snapshot
 	}
 	props := metadata.Properties()
-	var err error
-	r.minSnapshots, err = wholeProperty(props, minSnapshotsProperty, 1)
-	if err != nil {
-		return nil, err
+	minSnapshots, badCount := wholeProperty(props, minSnapshotsProperty, 1)
+	maxRefAge, badRefAge := wholeProperty(props, maxRefAgeProperty, math.MaxInt64)
+	markerAge, badMarkerAge := wholeProperty(props, markerAgeProperty, int64(defaultMarkerAge/time.Second))
+	maxAge, badAge := p.age(metadata)
+	if p.RetainLast != nil {
+		minSnapshots = int64(min(*p.RetainLast, math.MaxInt64))
 	}
-	maxAge, err := wholeProperty(props, maxAgeProperty, 0)
-	if err != nil {
-		return nil, err
-	}
-	markerAge, err := wholeProperty(props, markerAgeProperty, int64(defaultMarkerAge/time.Second))
-	if err != nil {
-		return nil, err
-	}
-	r.maxAge, r.markerAge = durationOf(maxAge, time.Millisecond), durationOf(markerAge, time.Second)
-	r.stagedAge = r.maxAge
+	r.minSnapshots, r.maxAge, r.stagedAge = minSnapshots, maxAge, maxAge
+	r.maxRefAge, r.markerAge = durationOf(maxRefAge, time.Millisecond), durationOf(markerAge, time.Second)
 	if _, set := props[maxAgeProperty]; !set {
-		r.stagedAge = defaultStagedAge
+		r.stagedAge = max(maxAge, p.StagedAge)
 	}
-	return r, nil
+	return r, cmp.Or(badCount, badAge, badRefAge, badMarkerAge)
+}
+
+// age is how old a table's snapshots may become.
+func (p Policy) age(metadata table.Metadata) (time.Duration, error) {
+	own, err := wholeProperty(metadata.Properties(), maxAgeProperty, p.DefaultAge.Milliseconds())
+	if p.OlderThan != nil {
+		return *p.OlderThan, err
+	}
+	return durationOf(own, time.Millisecond), err
+}
+
+// collects is false for a table whose files may be another's. As in Java, any value but true means that.
+func collects(metadata table.Metadata) bool {
+	value, set := metadata.Properties()["gc.enabled"]
+	return !set || strings.EqualFold(value, "true")
 }
 
 // wholeProperty refuses a value that it cannot read: whoever set it meant to keep something.
@@ -80,31 +110,51 @@ func durationOf(count int64, unit time.Duration) time.Duration {
 	return time.Duration(min(max(count, 0), math.MaxInt64/int64(unit))) * unit
 }
 
-// Expirable returns those of the old snapshots that a table has and, at the time now, no longer keeps.
-func Expirable(metadata table.Metadata, now time.Time, old map[int64]bool) ([]int64, error) {
-	if strings.EqualFold(metadata.Properties()["gc.enabled"], "false") {
-		return nil, nil
+// Due returns what a table has and, at the time now, no longer keeps.
+func (p Policy) Due(metadata table.Metadata, now time.Time) (due Due, err error) {
+	if !collects(metadata) {
+		return Due{}, nil
 	}
-	r, err := newRetention(metadata, now)
+	r, err := p.retention(metadata, now)
 	if err != nil {
-		return nil, err
+		return Due{}, err
 	}
-	kept := r.kept()
-	var ids []int64
-	for id := range r.snapshots {
-		if old[id] && !kept[id] {
-			ids = append(ids, id)
+	var refs []table.SnapshotRef
+	for name, ref := range metadata.Refs() {
+		if name != table.MainBranch && r.outlived(ref) {
+			due.Refs = append(due.Refs, name)
+		} else {
+			refs = append(refs, ref)
 		}
 	}
-	return ids, nil
+	kept := r.kept(refs)
+	for _, snapshot := range metadata.Snapshots() {
+		if !kept[snapshot.SnapshotID] {
+			due.Snapshots = append(due.Snapshots, snapshot.SnapshotID)
+		}
+	}
+	return due, nil
 }
 
-func (r *retention) kept() map[int64]bool {
+// outlived goes by the age of the ref's snapshot, since nothing records its own.
+func (r *retention) outlived(ref table.SnapshotRef) bool {
+	age, snapshot := r.maxRefAge, r.snapshots[ref.SnapshotID]
+	if ref.MaxRefAgeMs != nil {
+		age = durationOf(*ref.MaxRefAgeMs, time.Millisecond)
+	}
+	if snapshot == nil || r.now.Sub(time.UnixMilli(snapshot.TimestampMs)) <= age {
+		return false
+	}
+	// A streaming writer that finds its branch gone starts it again, and its rows with it.
+	return ref.SnapshotRefType != table.BranchRef || len(r.markers([]*table.Snapshot{snapshot})) == 0
+}
+
+func (r *retention) kept(refs []table.SnapshotRef) map[int64]bool {
 	kept, reached := map[int64]bool{}, map[int64]bool{}
 	if current := r.metadata.CurrentSnapshot(); current != nil {
 		kept[current.SnapshotID] = true
 	}
-	for _, ref := range r.metadata.Refs() {
+	for _, ref := range refs {
 		kept[ref.SnapshotID] = true
 		if ref.SnapshotRefType != table.BranchRef {
 			continue

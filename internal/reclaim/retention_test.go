@@ -123,9 +123,9 @@ func TestWhichSnapshotsATableKeeps(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			metadata, start := history(t, c.props, map[string]int64{"main": 5, "side": c.side}, c.snapshots...)
 			kept := map[int64]bool{1: true, 2: true, 3: true, 4: true, 5: true}
-			expired, err := reclaim.Expirable(metadata, start.Add(time.Duration(c.day)*day), kept)
+			due, err := reclaim.Policy{StagedAge: 5 * day}.Due(metadata, start.Add(time.Duration(c.day)*day))
 			require.NoError(t, err)
-			for _, id := range expired {
+			for _, id := range due.Snapshots {
 				delete(kept, id)
 			}
 			require.Equal(t, c.kept, slices.Sorted(maps.Keys(kept)))

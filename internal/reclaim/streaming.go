@@ -29,6 +29,8 @@ const (
 	flinkOperatorKey   = "flink.operator-id"
 	sparkEpochKey      = "spark.sql.streaming.epochId"
 	sparkQueryKey      = "spark.sql.streaming.queryId"
+	// flinkManifestsProperty moves Flink's own manifests out of the table's metadata directory.
+	flinkManifestsProperty = "flink.manifests.location"
 	// kafkaOffsetsPrefix is followed by a connector's control topic and consumer group.
 	kafkaOffsetsPrefix = "kafka.connect.offsets."
 )
@@ -78,7 +80,7 @@ func IsFlinkManifest(key string) bool {
 // PendingManifests returns those of Flink's manifests that a restored job may still commit: the young ones,
 // since a job has no marker before its first commit, and those past the checkpoint of a marker that is kept.
 func PendingManifests(metadata table.Metadata, now time.Time, manifests []storage.Object) ([]storage.Object, error) {
-	r, err := newRetention(metadata, now)
+	r, err := Policy{}.retention(metadata, now)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +149,7 @@ var pendingSchema = avro.MustParse(`{"type": "record", "name": "manifest_entry",
 
 // pendingFiles returns the locations that one of Flink's manifests names. Flink deletes a manifest once it has
 // committed it, and a crash leaves one half written, so it is no error if the manifest is gone or ends early.
-func pendingFiles(ctx context.Context, store storage.Store, key string) ([]string, error) {
+func pendingFiles(ctx context.Context, store storage.Objects, key string) ([]string, error) {
 	data, err := store.Read(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -16,6 +16,9 @@ const (
 	ReasonGraphDeleted = "graph_deleted"
 )
 
+// StoppedShort starts the reason of an operation that succeeded, since it published, and yet left work undone.
+const StoppedShort = "stopped after "
+
 // Cancellation is a request to stop an operation.
 type Cancellation struct {
 	By    string
@@ -74,11 +77,19 @@ func (r *Record) ForgetGraph(lifetime string) {
 	delete(r.Resume, lifetime)
 	for _, entry := range slices.Clone(r.Unresolved) {
 		if entry.SchemaIdentityDomain == lifetime {
-			i := r.unresolved(entry.OperationID)
-			r.Unresolved = slices.Delete(r.Unresolved, i, i+1)
-			r.end(new(*entry), contract.StateUnsettled, ReasonGraphDeleted)
+			r.forget(entry)
 		}
 	}
+}
+
+func (r *Record) forget(entry *Entry) {
+	if entry.Tally != nil {
+		r.SettleTable(entry.OperationID, Unknowable)
+		return
+	}
+	i := r.unresolved(entry.OperationID)
+	r.Unresolved = slices.Delete(r.Unresolved, i, i+1)
+	r.end(new(*entry), contract.StateUnsettled, ReasonGraphDeleted)
 }
 
 // BeginDeployment makes a deployment outstanding, and cancels the active
@@ -101,18 +112,18 @@ func (r *Record) EndDeployment(id string) {
 	}
 }
 
-// Unknowable stands for the commit of an operation whose part of history has expired.
-const Unknowable = "?"
+// UnknownCommit stands for the commit of an operation that no history shows, or rules out.
+const UnknownCommit = "?"
 
 // Repair raises the mark past every id that could have been accepted by now,
 // so that none that the record has lost runs again, and frees the slot. published
 // maps the nonces of open operations to their commits on main: a restored record
-// may be older than the graphs beside it. An operation mapped to Unknowable is forgotten.
+// may be older than the graphs beside it. An operation mapped to UnknownCommit is forgotten.
 func (r *Record) Repair(now time.Time, published map[string]string) {
 	open := r.Open()
 	r.Active, r.Unresolved = nil, nil
 	for _, entry := range open {
-		if commit := published[entry.Nonce]; commit == Unknowable {
+		if commit := published[entry.Nonce]; commit == UnknownCommit {
 			continue
 		} else if commit != "" {
 			r.succeed(new(*entry), commit)

@@ -18,7 +18,19 @@ import (
 // Key is where a root keeps its record.
 const Key = "operations.json"
 
-var format = storage.Format[Record]{Name: "operation record", Version: 1}
+// Version 2 adds tallies, and options of a cleanup that the first release would ignore. A record
+// without them is written as version 1, which that release can still use.
+var format = storage.Format[Record]{Name: "operation record", Version: 2}
+
+func (r *Record) version() int {
+	for _, entry := range r.Open() {
+		request := entry.Request
+		if entry.Tally != nil || request.Kind == contract.KindCleanup && (request.Tables != nil || request.RetainLast != nil) {
+			return 2
+		}
+	}
+	return 1
+}
 
 // ErrNotWritten is the cause of an Update that read the record and definitely did not change it.
 var ErrNotWritten = errors.New("the record was not written")
@@ -127,7 +139,7 @@ func inDoubt(cause error) error {
 
 func (k *Keeper) write(ctx context.Context, next *Record, from storage.Version) error {
 	next.Counter++
-	data, err := format.Encode(next)
+	data, err := format.As(next.version()).Encode(next)
 	if err != nil {
 		return err
 	}

@@ -49,6 +49,8 @@ type Entry struct {
 	Cause string `json:"cause,omitzero"`
 	// Claim is the one commit of the operation that may be on main, or land yet.
 	Claim *Claim `json:"claim,omitzero"`
+	// Tally is set while a run on an attached catalog has not ended.
+	Tally *Tally `json:"tally,omitzero"`
 }
 
 // Deployment is a change of the cluster that has begun and not finished.

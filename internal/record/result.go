@@ -70,3 +70,15 @@ func Unpublished(outcome contract.Outcome, cancelled bool) contract.Outcome {
 	}
 	return outcome
 }
+
+// List adds a table to an outcome, or counts it if the outcome lists as many as it may.
+func List(outcome *contract.Outcome, table contract.TableOutcome) {
+	if len(outcome.Tables) < MaxListedTables {
+		outcome.Tables = append(outcome.Tables, table)
+		return
+	}
+	if outcome.MoreTables == nil {
+		outcome.MoreTables = map[contract.TableState]uint64{}
+	}
+	outcome.MoreTables[table.Outcome]++
+}

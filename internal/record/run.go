@@ -101,9 +101,9 @@ func (r *Record) Finish(run Run, result Result) error {
 }
 
 // outranCancellation reports whether a run that ends with commit, or with none, was past cancelling. An optimize
-// sees its publication through once it has begun, even if nothing is left to publish. A cleanup stops anywhere.
+// sees its publication through once it has begun, even if nothing is left to publish. Others stop anywhere.
 func (e *Entry) outranCancellation(commit string) bool {
-	if e.Request.Kind == contract.KindCleanup {
+	if e.Request.Kind == contract.KindCleanup || e.Tally != nil {
 		return commit != ""
 	}
 	return e.State == contract.StatePublishing
@@ -117,7 +117,7 @@ func (r *Record) FinishLanded(run Run, claim Claim, reason, correlationID string
 		return err
 	}
 	if ended := r.Find(run.OperationID); reason != "" && ended.Request.Kind == contract.KindCleanup {
-		ended.Reason, ended.CorrelationID = fault.Cut("stopped after its commit, with files left to delete: "+reason), correlationID
+		ended.Reason, ended.CorrelationID = fault.Cut(StoppedShort+"its commit, with files left to delete: "+reason), correlationID
 	}
 	return nil
 }
@@ -147,14 +147,31 @@ func (r *Record) Interrupt(run Run) {
 // abandon frees the slot without a commit known to have landed.
 func (r *Record) abandon(state contract.OperationState, reason string) {
 	entry := r.edit()
-	if r.Active = nil; entry.Claim != nil {
-		r.Unresolved = append(r.Unresolved, entry)
-	} else {
-		r.unpublished(entry, state, reason)
+	r.Active = nil
+	if tally := entry.Tally; tally != nil && len(tally.Ahead) > 1 && entry.resumes() && state == contract.StateFailed {
+		// The table in hand may stop every run, and must not starve those after it.
+		r.resumeAt(entry.SchemaIdentityDomain, tally.Ahead[1])
 	}
+	if entry.Claim == nil {
+		r.unpublished(entry, state, reason)
+		return
+	}
+	if entry.Tally != nil {
+		entry.editTally().Stopped = reason
+	}
+	r.Unresolved = append(r.Unresolved, entry)
+}
+
+// resumes reports whether the operation starts where the last one like it stopped.
+func (e *Entry) resumes() bool {
+	return e.Request.Kind == contract.KindOptimize && e.Request.Tables == nil
 }
 
 func (r *Record) unpublished(entry *Entry, state contract.OperationState, reason string) {
+	if entry.Tally != nil {
+		r.stopShort(entry, state, reason)
+		return
+	}
 	entry.Outcome = Unpublished(entry.Outcome, state == contract.StateCancelled)
 	r.end(entry, state, reason)
 }
@@ -164,7 +181,7 @@ func (r *Record) succeed(entry *Entry, commit string) {
 	if entry.Cause != "" {
 		reason = "a cancellation arrived after the publication started: " + entry.Cause
 	}
-	if entry.Request.Kind == contract.KindOptimize && entry.Request.Tables == nil {
+	if entry.resumes() {
 		r.resumeAt(entry.SchemaIdentityDomain, entry.Outcome.ResumeAt)
 	}
 	entry.PublishedCommit, entry.CorrelationID = commit, ""
@@ -185,6 +202,7 @@ func (r *Record) resumeAt(lifetime, table string) {
 // end makes an entry terminal, and evicts the oldest if there are too many.
 func (r *Record) end(entry *Entry, state contract.OperationState, reason string) {
 	entry.State, entry.Reason, entry.Claim, entry.Resolution = state, reason, nil, nil
+	entry.Tally = nil
 	if r.Terminal = append(r.Terminal, entry); len(r.Terminal) > MaxTerminal {
 		minted, _ := MintedMS(r.Terminal[0].OperationID) // Admit checked the id
 		r.raiseMark(minted)

@@ -17,6 +17,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/warehouse/attached"
 )
 
 // AnyPort is the address of a free port that only this machine can reach.
@@ -34,6 +35,8 @@ type Options struct {
 	Embedded embedded.Options
 	// NoWorker leaves the work of a front end to other processes.
 	NoWorker bool
+	// Catalog, if set, is served from a root that is made for it if need be. Root may then be empty.
+	Catalog *attached.Connection
 
 	Settings *config.Settings
 	Log      *slog.Logger
@@ -45,6 +48,8 @@ type Server struct {
 	URL string
 	// UIURL is the web UI of the embedded Temporal, and empty if none is embedded.
 	UIURL string
+	// TokenFile holds the token that the server made, if its settings have none.
+	TokenFile string
 
 	temporalAddress string
 	log             *slog.Logger
@@ -81,6 +86,13 @@ func StartWorker(ctx context.Context, options Options) (*Server, error) {
 
 func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 	settings := options.Settings
+	var catalogName string
+	if options.Catalog != nil {
+		var err error
+		if catalogName, err = s.prepareCatalog(ctx, &options); err != nil {
+			return errors.Join(err, options.Catalog.Close())
+		}
+	}
 	tokens, err := settings.Tokens()
 	if err != nil {
 		return err
@@ -93,6 +105,10 @@ func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	if options.Catalog != nil {
+		c.Use(catalogName, options.Catalog)
+	}
+	s.onStop(c.Close)
 	coordinator, err := coordination.Start(ctx, CoordinationOptions(c, options.Embedded.StateDir, settings, s.log))
 	if err != nil {
 		return err
@@ -130,6 +146,7 @@ func (s *Server) startWorkerAlone(ctx context.Context, options Options) error {
 		return fault.Conflict("a standalone root has no operations for a worker; " +
 			"make a cluster with `graphkeep cluster apply`")
 	}
+	s.onStop(c.Close)
 	service := &operations.Service{Cluster: c, Settings: options.Settings, Log: s.log}
 	if err := s.startOperations(ctx, service, options); err != nil {
 		return err

@@ -59,3 +59,6 @@ func (f Format[T]) Newer(version int) error {
 		fault.Conflict("the stored %s has format version %d, and this release reads up to %d; upgrade graphkeep", f.Name, version, f.Version),
 		ErrNewerFormat)
 }
+
+// As returns the format at an earlier version, for a value that an earlier release can read as well.
+func (f Format[T]) As(version int) Format[T] { return Format[T]{f.Name, version} }

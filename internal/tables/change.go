@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -27,6 +26,9 @@ const (
 	// maxSmallManifests is how many manifests of one kind, each under half full, that leaves at most.
 	maxSmallManifests = 8
 )
+
+// maxSnapshotID lets a program that reads JSON numbers as doubles keep an id exact.
+const maxSnapshotID = 1<<53 - 1
 
 // Change is the difference between a table's current snapshot and its next.
 type Change struct {
@@ -106,7 +108,7 @@ func (t *Table) addSnapshot(
 	ctx context.Context, stage *Stage, builder *table.MetadataBuilder, contents *Contents, change Change,
 ) (*Contents, error) {
 	w := &snapshotWriter{table: t, stage: stage, encoded: map[string]encodedManifest{}}
-	w.ID, w.Sequence = 1+rand.Int64N(math.MaxInt64), t.Metadata.LastSequenceNumber()+1
+	w.ID, w.Sequence = 1+rand.Int64N(maxSnapshotID), t.Metadata.LastSequenceNumber()+1
 	if parent := t.Metadata.CurrentSnapshot(); parent != nil {
 		w.Parent = &parent.SnapshotID
 	}

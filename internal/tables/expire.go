@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"errors"
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -9,14 +10,17 @@ import (
 // allowedSkew is how far Iceberg lets a change be dated before the table's last one.
 const allowedSkew = time.Minute
 
-// Expire returns the table without some snapshots and their statistics files.
+// Expire returns the table without some snapshots and their statistics files, and without some branches and tags.
 // If the table's metadata does not allow that, the error is a refusal.
-func (t *Table) Expire(ids []int64) (*Table, error) {
+func (t *Table) Expire(ids []int64, refs ...string) (*Table, error) {
 	builder, err := t.Builder()
 	if err != nil {
 		return nil, t.cannotExpire(err)
 	}
-	err = builder.RemoveSnapshots(ids, false)
+	for _, name := range refs {
+		err = errors.Join(err, builder.RemoveSnapshotRef(name))
+	}
+	err = errors.Join(err, builder.RemoveSnapshots(ids, false))
 	if err != nil {
 		return nil, t.cannotExpire(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -162,4 +163,44 @@ func (n Node) Bool() (bool, error) {
 		return false, n.Errorf("expected true or false")
 	}
 	return value, nil
+}
+
+// Whole returns a whole number that is not negative.
+func (n Node) Whole() (uint64, error) {
+	text, _ := n.Text() // what is no text is no number
+	value, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, n.Errorf("expected a whole number")
+	}
+	return value, nil
+}
+
+// Items returns a list's values in order. An absent node has none.
+func (n Node) Items() (items []Node, _ error) {
+	if n.absent() {
+		return nil, nil
+	}
+	if n.node.Kind != yaml.SequenceNode {
+		return nil, n.Errorf("expected a list, as in [first, second]")
+	}
+	if *n.budget -= len(n.node.Content); *n.budget < 0 {
+		return nil, n.Errorf("the file's aliases expand too far")
+	}
+	for _, item := range n.node.Content {
+		items = append(items, n.at(item, n.path, item.Line))
+	}
+	return items, nil
+}
+
+// Texts returns a list of single values.
+func (n Node) Texts() (texts []string, _ error) {
+	items, err := n.Items()
+	for _, item := range items {
+		text, err := item.Text()
+		if err != nil {
+			return nil, err
+		}
+		texts = append(texts, text)
+	}
+	return texts, err
 }

@@ -4,27 +4,41 @@ package native
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/rules"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/tablekey"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-type graphWarehouse struct{ graph *graph.Graph }
+type graphWarehouse struct {
+	graph *graph.Graph
+	rules rules.Set
+}
 
-// Warehouse returns a graph as a warehouse, in which a publication is one commit.
-func Warehouse(g *graph.Graph) warehouse.Warehouse { return graphWarehouse{g} }
+// Warehouse returns a graph as a warehouse, in which a publication is one commit. all are the cluster's rules.
+func Warehouse(g *graph.Graph, all ...contract.Rule) warehouse.Warehouse {
+	return graphWarehouse{g, rules.For(g.Name, all)}
+}
+
+func (graphWarehouse) Atomic() bool { return true }
+
+func (w graphWarehouse) Rules() rules.Set { return w.rules }
 
 func (w graphWarehouse) Name() string { return w.graph.Name }
 
 func (w graphWarehouse) Staging() storage.Store { return w.graph.Store }
 
-func (w graphWarehouse) Uncached() warehouse.Warehouse { return graphWarehouse{w.graph.Uncached()} }
+func (w graphWarehouse) Uncached() warehouse.Warehouse {
+	return graphWarehouse{w.graph.Uncached(), w.rules}
+}
 
 func (w graphWarehouse) Pin(ctx context.Context) (warehouse.Pin, error) {
 	ref, err := w.graph.Ref(ctx)
@@ -36,14 +50,20 @@ func (w graphWarehouse) Reclaimed(ctx context.Context, pin warehouse.Pin) bool {
 	return err == nil && ref.Epoch != pin.Epoch
 }
 
-func (w graphWarehouse) List(ctx context.Context, pin warehouse.Pin, keys []string) ([]warehouse.Listing, error) {
-	entries, err := w.entries(ctx, pin, keys)
+func (w graphWarehouse) List(ctx context.Context, pin warehouse.Pin, asked []string) ([]warehouse.Listing, error) {
+	commit, err := w.graph.Commit(ctx, pin.Commit)
 	if err != nil {
 		return nil, err
 	}
-	listings := make([]warehouse.Listing, len(entries))
-	for i, e := range entries {
+	chosen, entries, err := Choose(ctx, w.graph, commit, asked)
+	if err != nil {
+		return nil, err
+	}
+	listings := make([]warehouse.Listing, len(chosen))
+	for i, choice := range chosen {
+		e := entries[choice.Key]
 		listings[i] = warehouse.Listing{
+			Named: choice.Named,
 			TableStatus: contract.TableStatus{
 				TypeKey: e.Key, Rows: uint64(e.Rows), Fragments: uint64(e.Fragments), DeletedRows: uint64(e.DeletedRows),
 				Bytes: uint64(e.Bytes), UnindexedRows: uint64(e.UnindexedRows),
@@ -58,40 +78,38 @@ func (w graphWarehouse) List(ctx context.Context, pin warehouse.Pin, keys []stri
 	return listings, nil
 }
 
-func (w graphWarehouse) entries(ctx context.Context, pin warehouse.Pin, keys []string) ([]graph.Entry, error) {
+// Choose returns the tables of a commit that a request selects, and at least their entries, by key.
+func Choose(ctx context.Context, g *graph.Graph, commit *graph.Commit, asked []string) ([]tablekey.Choice, map[string]graph.Entry, error) {
+	entries := map[string]graph.Entry{}
+	source := tablekey.Source{Description: fmt.Sprintf("graph %q", g.Name)}
+	source.Has = func(key string) (found bool, err error) {
+		entries[key], found, err = g.Lookup(ctx, commit, key)
+		return found, err
+	}
+	source.All = func() (keys []string, _ error) {
+		all, err := g.Entries(ctx, commit)
+		for _, entry := range all {
+			keys, entries[entry.Key] = append(keys, entry.Key), entry
+		}
+		return keys, err
+	}
+	chosen, err := source.Choose(asked)
+	return chosen, entries, err
+}
+
+func (w graphWarehouse) Load(ctx context.Context, pin warehouse.Pin, key string) (*tables.Table, error) {
 	commit, err := w.graph.Commit(ctx, pin.Commit)
 	if err != nil {
 		return nil, err
 	}
-	if keys == nil {
-		return w.graph.Entries(ctx, commit)
-	}
-	if len(keys) == 0 {
-		return nil, fault.Invalid("tables is empty; leave it out to take every table")
-	}
-	entries, seen := make([]graph.Entry, len(keys)), map[string]bool{}
-	for i, key := range keys {
-		if seen[key] {
-			return nil, fault.Invalid("tables names %q twice", key)
-		}
-		entries[i], seen[key], err = w.graph.Lookup(ctx, commit, key)
-		if err != nil {
-			return nil, err
-		}
-		if !seen[key] {
-			return nil, fault.Invalid("tables names %.160q, which graph %q does not have; a key looks like node:Person",
-				key, w.graph.Name)
-		}
-	}
-	return entries, nil
-}
-
-func (w graphWarehouse) Load(ctx context.Context, pin warehouse.Pin, key string) (*tables.Table, error) {
-	entries, err := w.entries(ctx, pin, []string{key})
+	entry, found, err := w.graph.Lookup(ctx, commit, key)
 	if err != nil {
 		return nil, err
 	}
-	t, err := Open(ctx, w.graph, entries[0])
+	if !found {
+		return nil, warehouse.Replaced
+	}
+	t, err := Open(ctx, w.graph, entry)
 	if err != nil {
 		return nil, err
 	}
@@ -100,15 +118,21 @@ func (w graphWarehouse) Load(ctx context.Context, pin warehouse.Pin, key string)
 
 // Decide takes the gate, which swaps main: after that the claimed commit is in history or never
 // will be. It does so in the run's name, so the run does not wait for a gate that it left closed.
-func (w graphWarehouse) Decide(ctx context.Context, nonce string, claim record.Claim) (landed bool, err error) {
+func (w graphWarehouse) Decide(ctx context.Context, nonce string, claim record.Claim) (record.Verdict, error) {
 	held, err := w.graph.TakeGate(ctx, nonce, graph.MinLease)
 	if err != nil {
-		return false, fault.Internal(err, "main cannot be written")
+		return record.InDoubt, fault.Internal(err, "main cannot be written")
 	}
 	w.graph.ReleaseGate(ctx, held)
 	if held.Expired(claim) {
-		return false, nil
+		return record.Lost, nil
 	}
 	search, err := w.graph.Find(ctx, claim, held.Head, math.MaxUint64)
-	return search.Landed, err
+	switch {
+	case err != nil:
+		return record.InDoubt, err
+	case search.Landed:
+		return record.Landed, nil
+	}
+	return record.Lost, nil
 }

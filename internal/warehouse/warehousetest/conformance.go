@@ -14,12 +14,14 @@ import (
 	"github.com/graphkeep/graphkeep/internal/compact"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/tablekey"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // Subject is a warehouse with the tables Keys, each of which has two small data files.
 type Subject struct {
+	// Warehouse is for the run with Nonce.
 	warehouse.Warehouse
 	// Keys are in order, and at least two.
 	Keys []string
@@ -31,7 +33,7 @@ type Subject struct {
 func Run(t *testing.T, newSubject func(*testing.T) Subject) {
 	for name, test := range map[string]func(suite){
 		"a listing keeps its order and refuses bad keys": suite.lists,
-		"a pin holds while others commit":                suite.pins,
+		"an atomic pin holds while others commit":        suite.pins,
 		"a change lands on what others committed":        suite.rebases,
 		"a change to a table created again is refused":   suite.refusesReplaced,
 		"nothing lands unless its claim is recorded":     suite.claimsFirst,
@@ -98,11 +100,12 @@ func (l *ledger) Claim(_ context.Context, claim record.Claim, _ record.Result) e
 	return l.refusal
 }
 
-const nonce = "the-run"
+// Nonce is that of the run which the suite publishes for.
+const Nonce = "the-run"
 
 func (s suite) publish(pin warehouse.Pin, l *ledger, changes ...warehouse.Change) (_ warehouse.Published, refused map[string]error, _ error) {
 	published, err := s.Publish(s.t.Context(), warehouse.Publication{
-		Pin: pin, About: warehouse.About{Nonce: nonce}, Changes: changes, Hold: time.Minute, Ledger: l,
+		Pin: pin, About: warehouse.About{Nonce: Nonce}, Changes: changes, Hold: time.Minute, Ledger: l,
 		Outcome: func(_ context.Context, now map[string]error) contract.Outcome {
 			refused = maps.Clone(now)
 			return contract.Outcome{}
@@ -112,9 +115,9 @@ func (s suite) publish(pin warehouse.Pin, l *ledger, changes ...warehouse.Change
 }
 
 func (s suite) landed(claim record.Claim) bool {
-	landed, err := s.Decide(s.t.Context(), nonce, claim)
+	verdict, err := s.Decide(s.t.Context(), Nonce, claim)
 	require.NoError(s.t, err)
-	return landed
+	return verdict == record.Landed
 }
 
 func (s suite) lists() {
@@ -129,6 +132,7 @@ func (s suite) lists() {
 	backwards := []string{s.Keys[1], s.Keys[0]}
 	require.Equal(s.t, s.Keys, keysOf(nil))
 	require.Equal(s.t, backwards, keysOf(backwards))
+	require.Equal(s.t, backwards, keysOf([]string{tablekey.Dotted(s.Keys[1]), "*"})[:2])
 	for _, keys := range [][]string{{}, {s.Keys[0], s.Keys[0]}, {"no:such"}} {
 		_, err := s.List(s.t.Context(), s.pin(), keys)
 		require.True(s.t, fault.Is(err, contract.CodeBadRequest), "%q: %v", keys, err)
@@ -138,7 +142,7 @@ func (s suite) lists() {
 func (s suite) pins() {
 	before := s.pin()
 	s.Append(s.Keys[0])
-	require.Equal(s.t, 2, s.files(before, s.Keys[0]))
+	require.Equal(s.t, map[bool]int{true: 2, false: 3}[s.Atomic()], s.files(before, s.Keys[0]))
 	require.Equal(s.t, 3, s.files(s.pin(), s.Keys[0]))
 	require.False(s.t, s.Reclaimed(s.t.Context(), before))
 }
@@ -161,6 +165,11 @@ func (s suite) refusesReplaced() {
 	pin := s.pin()
 	changes := []warehouse.Change{s.merge(pin, s.Keys[0]), s.merge(pin, s.Keys[1])}
 	s.Recreate(s.Keys[0])
+	if !s.Atomic() {
+		_, _, err := s.publish(pin, &ledger{}, changes[1])
+		require.NoError(s.t, err)
+		changes = changes[:1]
+	}
 	published, refused, err := s.publish(pin, &ledger{}, changes...)
 	require.NoError(s.t, err)
 	require.Equal(s.t, map[string]error{s.Keys[0]: warehouse.Replaced}, refused)
@@ -173,7 +182,8 @@ func (s suite) claimsFirst() {
 	published, _, err := s.publish(pin, l, s.merge(pin, s.Keys[0]))
 	require.ErrorIs(s.t, err, record.ErrCancelled)
 	require.Empty(s.t, published.Commit)
-	require.False(s.t, s.landed(l.claims[0]))
+	// Without a gate, to decide a claim is to send it, which only a recorded claim may be.
+	require.False(s.t, s.Atomic() && s.landed(l.claims[0]))
 	require.Equal(s.t, 2, s.files(s.pin(), s.Keys[0]))
 }
 

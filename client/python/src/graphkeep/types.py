@@ -7,7 +7,7 @@ from typing import Literal, NotRequired, TypeAlias, TypedDict
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 ArtifactState: TypeAlias = Literal["refreshed", "unchanged", "skipped", "failed"]
 AuthenticationMethod: TypeAlias = Literal["workload_identity", "oidc", "mutual_tls", "local_process"]
-ChangeKind: TypeAlias = Literal["create_graph", "delete_graph", "add_type", "alter_type", "set_policy"]
+ChangeKind: TypeAlias = Literal["create_graph", "delete_graph", "add_type", "alter_type", "set_policy", "attach_catalog", "alter_catalog", "detach_catalog", "set_rules"]
 ClaimReason: TypeAlias = Literal["claimed", "empty", "tenant_quota"]
 Classification: TypeAlias = Literal["public", "internal", "confidential", "restricted", "regulated"]
 DeferReason: TypeAlias = Literal["gate_hold_limit", "byte_budget", "resource_limit", "cancelled", "conflict"]
@@ -89,6 +89,15 @@ class AnalyticsJob(TypedDict):
     error: AnalyticsError | None
 
 
+class AppliedSetting(TypedDict):
+    """AppliedSetting is one setting of one table."""
+
+    type_key: str
+    name: str
+    value: str
+    rule: NotRequired[str]
+
+
 class ArtifactLocus(TypedDict):
     """ArtifactLocus is a place within an Artifact."""
 
@@ -141,6 +150,14 @@ class CancellationRequest(TypedDict):
 
     by: str
     at: str
+
+
+class CatalogDeclaration(TypedDict):
+    """CatalogDeclaration attaches an outside catalog. Each process finds it under Name in its own PyIceberg settings."""
+
+    name: str
+    include: NotRequired[list[str]]
+    exclude: NotRequired[list[str]]
 
 
 class Change(TypedDict):
@@ -250,6 +267,11 @@ class CleanupRequest(TypedDict):
     keep: NotRequired[int | None]
     older_than_ms: NotRequired[int | None]
     confirm: NotRequired[bool | None]
+    tables: NotRequired[list[str] | None]
+    retain_last: NotRequired[int | None]
+    orphans: NotRequired[bool | None]
+    orphans_older_than_ms: NotRequired[int | None]
+    allow_young_orphans: NotRequired[bool | None]
 
 
 class Commit(TypedDict):
@@ -341,6 +363,16 @@ class GraphDeclaration(TypedDict):
     schema: str
 
 
+class Rule(TypedDict):
+    """Rule sets how some tables are maintained, unless their own properties say otherwise."""
+
+    tables: str
+    enabled: NotRequired[bool | None]
+    min_input_files: NotRequired[int | None]
+    quiet_seconds: NotRequired[int | None]
+    delete_outside: NotRequired[bool | None]
+
+
 class DeploymentRequest(TypedDict):
     """DeploymentRequest is the whole desired state of a cluster."""
 
@@ -348,6 +380,8 @@ class DeploymentRequest(TypedDict):
     policy: str
     allow_delete: NotRequired[bool]
     dry_run: NotRequired[bool]
+    catalogs: NotRequired[list[CatalogDeclaration]]
+    rules: NotRequired[list[Rule]]
 
 
 class DeploymentResult(TypedDict):
@@ -646,6 +680,12 @@ class TableOutcome(TypedDict):
     delete_files_removed: NotRequired[int]
     tasks_deferred: NotRequired[int]
     arrow_fallbacks: NotRequired[int]
+    published_snapshot: NotRequired[int]
+    snapshots_expired: NotRequired[int | None]
+    refs_expired: NotRequired[int]
+    files_removed: NotRequired[int]
+    orphans_removed: NotRequired[int]
+    bytes_removed: NotRequired[int]
 
 
 class Outcome(TypedDict):
@@ -694,6 +734,7 @@ class DryRun(TypedDict):
     graph: str
     commit: str
     tables: list[TableOutcome]
+    settings: NotRequired[list[AppliedSetting]]
 
 
 class DryRunRequest(TypedDict):
@@ -807,6 +848,7 @@ class GraphInfo(TypedDict):
     """GraphInfo identifies one graph."""
 
     graph_id: str
+    attached: NotRequired[bool]
 
 
 class GraphList(TypedDict):
@@ -929,6 +971,10 @@ class OperationRequest(TypedDict):
     keep: NotRequired[int | None]
     older_than_ms: NotRequired[int | None]
     confirm: NotRequired[bool | None]
+    retain_last: NotRequired[int | None]
+    orphans: NotRequired[bool]
+    orphans_older_than_ms: NotRequired[int | None]
+    allow_young_orphans: NotRequired[bool]
 
 
 class Resolution(TypedDict):
@@ -1194,6 +1240,7 @@ class TableStatus(TypedDict):
     needs_optimize: bool
     rows_upper_bound: NotRequired[bool]
     metadata_location: NotRequired[str]
+    detail: NotRequired[str]
 
 
 class Status(TypedDict):

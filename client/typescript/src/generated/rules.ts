@@ -40,6 +40,7 @@ export const rules: Rules = {
    {"name":"updated_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"error","nullable":true,"shape":{"kind":"object","name":"AnalyticsError"}}
   ],
+  "AppliedSetting": [{"name":"type_key","shape":{"kind":"string"}},{"name":"name","shape":{"kind":"string"}},{"name":"value","shape":{"kind":"string"}},{"name":"rule","optional":true,"shape":{"kind":"string"}}],
   "Artifact": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"artifact_id","shape":{"kind":"string"}},
@@ -73,8 +74,13 @@ export const rules: Rules = {
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "CancellationRequest": [{"name":"by","shape":{"kind":"string"}},{"name":"at","shape":{"kind":"string","text":"timestamp"}}],
+  "CatalogDeclaration": [
+   {"name":"name","shape":{"kind":"string"}},
+   {"name":"include","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"exclude","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}}
+  ],
   "Change": [
-   {"name":"kind","shape":{"kind":"string","name":"ChangeKind","enum":["create_graph","delete_graph","add_type","alter_type","set_policy"]}},
+   {"name":"kind","shape":{"kind":"string","name":"ChangeKind","enum":["create_graph","delete_graph","add_type","alter_type","set_policy","attach_catalog","alter_catalog","detach_catalog","set_rules"]}},
    {"name":"graph","optional":true,"shape":{"kind":"string"}},
    {"name":"type_key","optional":true,"shape":{"kind":"string"}},
    {"name":"detail","optional":true,"shape":{"kind":"string"}}
@@ -152,7 +158,12 @@ export const rules: Rules = {
    {"name":"operation_id","shape":{"kind":"string","text":"ulid"}},
    {"name":"keep","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"older_than_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"confirm","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
+   {"name":"confirm","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"tables","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"retain_last","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"18446744073709551615"}},
+   {"name":"orphans","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"orphans_older_than_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"allow_young_orphans","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
   ],
   "Commit": [
    {"name":"commit","shape":{"kind":"string"}},
@@ -205,7 +216,9 @@ export const rules: Rules = {
    {"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphDeclaration"}}},
    {"name":"policy","shape":{"kind":"string"}},
    {"name":"allow_delete","optional":true,"shape":{"kind":"boolean"}},
-   {"name":"dry_run","optional":true,"shape":{"kind":"boolean"}}
+   {"name":"dry_run","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"catalogs","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"CatalogDeclaration"}}},
+   {"name":"rules","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"Rule"}}}
   ],
   "DeploymentResult": [{"name":"deployment_id","optional":true,"shape":{"kind":"string"}},{"name":"changes","shape":{"kind":"list","item":{"kind":"object","name":"Change"}}}],
   "DevelopmentLaneCleanupIntent": [
@@ -460,7 +473,12 @@ export const rules: Rules = {
    {"name":"timings","shape":{"kind":"object","name":"Timings"}}
   ],
   "Disposition": [{"name":"effects","shape":{"kind":"string","name":"Effects","enum":["none","unknown"]}},{"name":"action","shape":{"kind":"string","name":"Remedy","enum":["fix","refresh","retry","reconcile"]}}],
-  "DryRun": [{"name":"graph","shape":{"kind":"string"}},{"name":"commit","shape":{"kind":"string"}},{"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableOutcome"}}}],
+  "DryRun": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"commit","shape":{"kind":"string"}},
+   {"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableOutcome"}}},
+   {"name":"settings","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"AppliedSetting"}}}
+  ],
   "DryRunRequest": [{"name":"tables","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}}],
   "Error": [
    {"name":"error","shape":{"kind":"string"}},
@@ -521,7 +539,7 @@ export const rules: Rules = {
   "GetRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"id","shape":{"kind":"string"}}],
   "GetWorkItemRequest": [{"name":"schema_version","shape":{"kind":"string","const":"1"}},{"name":"tenant_ref","shape":{"kind":"string","text":"nonblank"}},{"name":"work_item_id","shape":{"kind":"string","text":"nonblank"}}],
   "GraphDeclaration": [{"name":"name","shape":{"kind":"string"}},{"name":"schema","shape":{"kind":"string"}}],
-  "GraphInfo": [{"name":"graph_id","shape":{"kind":"string"}}],
+  "GraphInfo": [{"name":"graph_id","shape":{"kind":"string"}},{"name":"attached","optional":true,"shape":{"kind":"boolean"}}],
   "GraphList": [{"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphInfo"}}}],
   "Health": [{"name":"status","shape":{"kind":"string"}}],
   "KnowledgeBatch": [
@@ -637,7 +655,11 @@ export const rules: Rules = {
    {"name":"max_gate_hold_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"keep","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"older_than_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"confirm","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
+   {"name":"confirm","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"retain_last","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"18446744073709551615"}},
+   {"name":"orphans","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"orphans_older_than_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"allow_young_orphans","optional":true,"shape":{"kind":"boolean"}}
   ],
   "OperationResult": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
@@ -791,6 +813,13 @@ export const rules: Rules = {
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "Resolution": [{"name":"cursor","optional":true,"shape":{"kind":"string"}},{"name":"visited","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
+  "Rule": [
+   {"name":"tables","shape":{"kind":"string"}},
+   {"name":"enabled","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"min_input_files","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"quiet_seconds","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"delete_outside","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
+  ],
   "Schedule": [
    {"name":"definition","shape":{"kind":"object","name":"ScheduleRequest"}},
    {"name":"graph","shape":{"kind":"string"}},
@@ -863,7 +892,13 @@ export const rules: Rules = {
    {"name":"bytes_written","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"delete_files_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"tasks_deferred","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"arrow_fallbacks","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+   {"name":"arrow_fallbacks","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"published_snapshot","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"snapshots_expired","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"refs_expired","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"orphans_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "TableStatus": [
    {"name":"type_key","shape":{"kind":"string"}},
@@ -874,7 +909,8 @@ export const rules: Rules = {
    {"name":"unindexed_rows","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"needs_optimize","shape":{"kind":"boolean"}},
    {"name":"rows_upper_bound","optional":true,"shape":{"kind":"boolean"}},
-   {"name":"metadata_location","optional":true,"shape":{"kind":"string"}}
+   {"name":"metadata_location","optional":true,"shape":{"kind":"string"}},
+   {"name":"detail","optional":true,"shape":{"kind":"string"}}
   ],
   "TableVerification": [
    {"name":"type_key","shape":{"kind":"string"}},

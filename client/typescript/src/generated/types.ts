@@ -10,7 +10,7 @@ export type ArtifactState = "refreshed" | "unchanged" | "skipped" | "failed";
 export type AuthenticationMethod = "workload_identity" | "oidc" | "mutual_tls" | "local_process";
 
 /** ChangeKind is one sort of step in a deployment. */
-export type ChangeKind = "create_graph" | "delete_graph" | "add_type" | "alter_type" | "set_policy";
+export type ChangeKind = "create_graph" | "delete_graph" | "add_type" | "alter_type" | "set_policy" | "attach_catalog" | "alter_catalog" | "detach_catalog" | "set_rules";
 
 /** ClaimReason says why a claim did or did not get an item. */
 export type ClaimReason = "claimed" | "empty" | "tenant_quota";
@@ -90,7 +90,7 @@ export type ResultStatus = "succeeded" | "failed" | "redirected";
 /** SourceOperation is what happened to an object in an outside source. */
 export type SourceOperation = "upsert" | "delete" | "snapshot_complete";
 
-/** TableState is what an optimize did with one table. */
+/** TableState is what a run did with one table. A table that a cleanup took something from is optimized. */
 export type TableState = "optimized" | "unchanged" | "deferred" | "failed";
 
 /** TraceStatus is how a traced operation ended. */
@@ -128,6 +128,15 @@ export interface AnalyticsJob {
   created_at_ms: bigint;
   updated_at_ms: bigint;
   error: AnalyticsError | null;
+}
+
+/** AppliedSetting is one setting of one table. */
+export interface AppliedSetting {
+  type_key: string;
+  name: string;
+  value: string;
+  /** Rule is the pattern of the rule that set it. Without one, it is the table's own property. */
+  rule?: string;
 }
 
 /** Artifact describes stored content by its digest. */
@@ -177,6 +186,14 @@ export interface CancelWorkItemRequest {
 export interface CancellationRequest {
   by: string;
   at: string;
+}
+
+/** CatalogDeclaration attaches an outside catalog. Each process finds it under Name in its own PyIceberg settings. */
+export interface CatalogDeclaration {
+  name: string;
+  /** A table belongs if it matches a pattern of Include, or there is none, and no pattern of Exclude. */
+  include?: string[];
+  exclude?: string[];
 }
 
 /** Change is one step of a deployment's plan. */
@@ -270,6 +287,14 @@ export interface CleanupRequest {
   keep?: bigint | null;
   older_than_ms?: bigint | null;
   confirm?: boolean | null;
+  tables?: string[] | null;
+  /** RetainLast is how many snapshots each branch keeps at least, in place of its table's own setting. */
+  retain_last?: bigint | null;
+  /** Orphans also deletes the files in a table's location that nothing names, once they are three days old. */
+  orphans?: boolean | null;
+  orphans_older_than_ms?: bigint | null;
+  /** AllowYoungOrphans lets that age be under a day, which can take the files of a writer that has not committed yet. */
+  allow_young_orphans?: boolean | null;
 }
 
 /** Commit is one entry of main's history. The first commit's Parent is null. */
@@ -353,6 +378,9 @@ export interface DeploymentRequest {
   policy: string;
   allow_delete?: boolean;
   dry_run?: boolean;
+  /** Catalogs share their names with graphs. Of the Rules that set one thing for a table, the last wins. */
+  catalogs?: CatalogDeclaration[];
+  rules?: Rule[];
 }
 
 /** DeploymentResult is a deployment's plan. DeploymentID is set if it was applied. */
@@ -645,6 +673,8 @@ export interface DryRun {
   graph: string;
   commit: string;
   tables: TableOutcome[];
+  /** Settings holds each setting that a rule or a table's property has taken off its default. */
+  settings?: AppliedSetting[];
 }
 
 /** DryRunRequest asks what an optimize would do. */
@@ -753,6 +783,8 @@ export interface GraphDeclaration {
 /** GraphInfo identifies one graph. */
 export interface GraphInfo {
   graph_id: string;
+  /** Attached marks an outside catalog, which has tables and operations, and no commits or rows of its own. */
+  attached?: boolean;
 }
 
 /** GraphList names the graphs on which the actor holds any action. */
@@ -920,6 +952,11 @@ export interface OperationRequest {
   keep?: bigint | null;
   older_than_ms?: bigint | null;
   confirm?: boolean | null;
+  /** The rest are as in CleanupRequest. */
+  retain_last?: bigint | null;
+  orphans?: boolean;
+  orphans_older_than_ms?: bigint | null;
+  allow_young_orphans?: boolean;
 }
 
 /** OperationResult is the end of an operation. */
@@ -1112,6 +1149,16 @@ export interface Resolution {
   visited: bigint;
 }
 
+/** Rule sets how some tables are maintained, unless their own properties say otherwise. */
+export interface Rule {
+  /** Tables is a graph's or catalog's name, a slash and a table's name, each of which may be a pattern. */
+  tables: string;
+  enabled?: boolean | null;
+  min_input_files?: bigint | null;
+  quiet_seconds?: bigint | null;
+  delete_outside?: boolean | null;
+}
+
 /** Schedule submits an operation at set times, as the actor who created it. */
 export interface Schedule {
   definition: ScheduleRequest;
@@ -1222,6 +1269,15 @@ export interface TableOutcome {
   tasks_deferred?: bigint;
   /** ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way. */
   arrow_fallbacks?: bigint;
+  /** PublishedSnapshot is the id of the snapshot that the run added to a table of an attached catalog. */
+  published_snapshot?: bigint;
+  /** SnapshotsExpired is set by a cleanup, and RefsExpired counts the branches and tags that it removed. */
+  snapshots_expired?: bigint | null;
+  refs_expired?: bigint;
+  /** FilesRemoved counts what a cleanup deleted in an attached catalog. OrphansRemoved is the part that nothing named. */
+  files_removed?: bigint;
+  orphans_removed?: bigint;
+  bytes_removed?: bigint;
 }
 
 /** TableStatus describes one table. */
@@ -1237,6 +1293,8 @@ export interface TableStatus {
   rows_upper_bound?: boolean;
   /** MetadataLocation is set on a direct target only. */
   metadata_location?: string;
+  /** Detail says why a table of an attached catalog could not be read. Its counts are then 0. */
+  detail?: string;
 }
 
 /** TableVerification is one table's part of a Verification. */
@@ -1348,11 +1406,13 @@ export interface WorkItemTransition {
 export interface Declared {
   AnalyticsError: AnalyticsError;
   AnalyticsJob: AnalyticsJob;
+  AppliedSetting: AppliedSetting;
   Artifact: Artifact;
   ArtifactLocus: ArtifactLocus;
   ArtifactOutcome: ArtifactOutcome;
   CancelWorkItemRequest: CancelWorkItemRequest;
   CancellationRequest: CancellationRequest;
+  CatalogDeclaration: CatalogDeclaration;
   Change: Change;
   ChangeEnvelope: ChangeEnvelope;
   ClaimWorkItemRequest: ClaimWorkItemRequest;
@@ -1427,6 +1487,7 @@ export interface Declared {
   RequestContext: RequestContext;
   ReserveDevelopmentLaneRequest: ReserveDevelopmentLaneRequest;
   Resolution: Resolution;
+  Rule: Rule;
   Schedule: Schedule;
   ScheduleList: ScheduleList;
   ScheduleRequest: ScheduleRequest;
