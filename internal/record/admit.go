@@ -69,7 +69,8 @@ func (r *Record) Admissible(id string, now time.Time) error {
 	case r.Active != nil:
 		return fault.New(contract.CodeTooManyRequests, "operation %s is active in this cluster, which runs one at a time", r.Active.OperationID)
 	case len(r.Unresolved) >= MaxUnresolved:
-		return fault.Conflict("%d publications are in doubt; a new commit on the main of their graphs lets the server settle them", len(r.Unresolved))
+		return fault.Conflict("%d publications are in doubt; a new commit on the main of their graphs, "+
+			"or of their tables in a catalog, lets the server settle them", len(r.Unresolved))
 	}
 	return nil
 }

@@ -25,6 +25,8 @@ type Book struct {
 	// entry is as last written, and waiting holds the outcomes of the tables that were done since.
 	entry   *Entry
 	waiting []contract.TableOutcome
+	// broken is why a write failed. The record may then hold more than entry does, such as a claim.
+	broken error
 }
 
 // OpenBook takes a run over for a new attempt. journal holds objects of that run alone.
@@ -63,7 +65,11 @@ func DirectBook(outcome contract.Outcome) *Book {
 }
 
 // write concludes the waiting tables, and applies a change to a copy of the run's entry.
+// After any failure but a refused claim, only a new Book can write.
 func (b *Book) write(ctx context.Context, change func(*Entry) error) error {
+	if b.broken != nil {
+		return b.broken
+	}
 	written, err := b.update(ctx, func(r *Record) error {
 		switch {
 		case !r.Holds(b.run):
@@ -81,8 +87,11 @@ func (b *Book) write(ctx context.Context, change func(*Entry) error) error {
 		}
 		return change(entry)
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		b.entry, b.waiting = written.Active, nil
+	case !errors.Is(err, ErrCancelled) && !errors.Is(err, ErrClaimed):
+		b.broken = err
 	}
 	return err
 }
@@ -154,7 +163,8 @@ func (b *Book) Flush(ctx context.Context) error {
 	return b.write(ctx, func(*Entry) error { return nil })
 }
 
-// Claim implements Ledger for the next table, whose outcome is the only one in result. Each claim yields to a cancellation.
+// Claim implements Ledger for the next table, whose outcome is the only one in result.
+// Each claim yields to a cancellation.
 func (b *Book) Claim(ctx context.Context, claim Claim, result Result) error {
 	return b.write(ctx, func(entry *Entry) error {
 		switch {
@@ -192,7 +202,8 @@ func (b *Book) Stop(err error) contract.Outcome {
 	}
 	entry.conclude(b.waiting...)
 	if claimed := entry.Tally.Claimed; claimed != nil {
-		entry.conclude(Undone(*claimed, contract.TableFailed, "", "its commit got no definite answer, and may have landed"))
+		const detail = "its commit got no definite answer, and may have landed"
+		entry.conclude(Undone(*claimed, contract.TableFailed, "", detail))
 	}
 	new(Record).stopShort(entry, state, "")
 	return entry.Outcome

@@ -95,6 +95,7 @@ func (e UnusableError) Error() string { return fmt.Sprint("unusable record: ", e
 
 func (r *Record) wellFormed() bool {
 	return r.Ledger != "" && !slices.Contains(r.Entries(), nil) &&
+		!slices.ContainsFunc(r.Open(), (*Entry).miscounted) &&
 		!slices.ContainsFunc(r.Unresolved, func(e *Entry) bool { return e.Claim == nil })
 }
 

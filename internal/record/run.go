@@ -72,8 +72,13 @@ func (r *Record) Withdraw(run Run, claim Claim) error {
 
 // absorb keeps what a result says, and what it leaves unsaid.
 func (e *Entry) absorb(result Result) {
-	if result.Outcome.Kind != "" {
-		e.Outcome = result.Outcome
+	switch given := result.Outcome; {
+	case given.Kind == "":
+	case e.Tally != nil && e.Tally.Done > 0:
+		// The tables are the tally's. An attempt that was superseded knows only some of them.
+		e.Outcome.StartAt, e.Outcome.ResumeAt, e.Outcome.Artifact = given.StartAt, given.ResumeAt, given.Artifact
+	default:
+		e.Outcome = given
 	}
 	e.InputCommit = cmp.Or(result.Input, e.InputCommit)
 	e.Timings.ComputeMS = cmp.Or(result.Timings.ComputeMS, e.Timings.ComputeMS)

@@ -43,11 +43,25 @@ type Tally struct {
 	Landed      int   `json:"landed,omitzero"`
 	Unknowable  int   `json:"unknowable,omitzero"`
 	SourceBytes int64 `json:"source_bytes,omitzero"`
-	// Claimed is the next table's outcome if the claim lands. It becomes InHand in a cleanup, which has files to delete yet.
+	// Claimed is the next table's outcome if the claim lands.
+	// It becomes InHand in a cleanup, which has files to delete yet.
 	Claimed *contract.TableOutcome `json:"claimed,omitzero"`
 	InHand  *contract.TableOutcome `json:"in_hand,omitzero"`
 	// Stopped is why a run left the slot with its claim in doubt.
 	Stopped string `json:"stopped,omitzero"`
+}
+
+// miscounted reports whether an entry has a tally that no transition could have made.
+func (e *Entry) miscounted() bool {
+	tally := e.Tally
+	if tally == nil {
+		return false
+	}
+	counted := tally.Done
+	if tally.Claimed != nil || tally.InHand != nil {
+		counted++
+	}
+	return tally.Done < 0 || counted > tally.Total || (e.Claim == nil) != (tally.Claimed == nil)
 }
 
 // editTally gives an entry that is a copy its own tally, and returns that for changing.
@@ -88,8 +102,9 @@ func (e *Entry) decide(verdict Verdict) {
 		}
 	case Unknowable:
 		tally.Unknowable++
-		e.conclude(Undone(claimed, contract.TableFailed, "",
-			"the table was dropped, renamed or changed while its commit was in doubt, so whether that landed is not known"))
+		const detail = "the table was dropped, renamed or changed while its commit was in doubt, " +
+			"so whether that landed is not known"
+		e.conclude(Undone(claimed, contract.TableFailed, "", detail))
 	}
 }
 
