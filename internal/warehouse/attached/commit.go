@@ -16,9 +16,11 @@ import (
 )
 
 const (
-	// marksProperty names the latest commits that Graphkeep made, oldest first, each as OPERATION/COMMIT. It
-	// outlives their snapshots, and is the only trace of an expiry.
-	marksProperty = "graphkeep.commits"
+	// These name the latest commits that Graphkeep made, oldest first, each as OPERATION/COMMIT. A mark outlives its
+	// snapshot, and is the only trace of an expiry. Expiries have a property of their own: they leave main where it
+	// is, so a rewrite that was drafted earlier still lands, and would wipe their marks out.
+	snapshotMarks = "graphkeep.commits"
+	expiryMarks   = "graphkeep.expiries"
 	marksKept     = 8
 	// operationKey is in the summary of each snapshot that a run adds.
 	operationKey = "graphkeep.operation"
@@ -26,7 +28,8 @@ const (
 
 var commitFormat = storage.Format[Commit]{Name: "table commit", Version: 1}
 
-// Commit is one change to one table. A recorded run stores it before it claims it, so that any process can send it again.
+// Commit is one change to one table.
+// A recorded run stores it before it claims it, so that any process can send it again.
 type Commit struct {
 	Table string `json:"table"`
 	UUID  string `json:"uuid"`
@@ -61,17 +64,18 @@ func Diff(t *Table, next table.Metadata, operation string) *Commit {
 		}
 	}
 	c.Mark = operation + "/" + storage.NewID()
-	marks := append(marksOf(t.Metadata), c.Mark)
-	c.Set[marksProperty] = strings.Join(marks[max(len(marks)-marksKept, 0):], ",")
 
 	before, after := maps.Collect(t.Metadata.Refs()), maps.Collect(next.Refs())
 	if head := next.CurrentSnapshot(); head != nil && t.Metadata.SnapshotByID(head.SnapshotID) == nil {
 		c.Snapshot, c.Main = &snapshotJSON{*head}, after[table.MainBranch]
-		c.Snapshot.Summary = &table.Summary{Operation: head.Summary.Operation, Properties: maps.Clone(head.Summary.Properties)}
+		c.Snapshot.Summary = new(*head.Summary)
+		c.Snapshot.Summary.Properties = maps.Clone(head.Summary.Properties)
 		c.Snapshot.Summary.Properties[operationKey] = operation
 		c.Refs[table.MainBranch] = before[table.MainBranch].SnapshotID
+		c.addMark(t.Properties())
 		return c
 	}
+	c.addMark(t.Properties())
 	// A catalog drops a ref whose snapshot is removed, so none may have moved to one, as in a rollback.
 	for name, ref := range before {
 		c.Refs[name] = ref.SnapshotID
@@ -96,8 +100,21 @@ func snapshotIDs(metadata table.Metadata) map[int64]bool {
 	return ids
 }
 
-func marksOf(metadata table.Metadata) []string {
-	return strings.FieldsFunc(metadata.Properties()[marksProperty], func(r rune) bool { return r == ',' })
+func (c *Commit) marksProperty() string {
+	if c.Snapshot != nil {
+		return snapshotMarks
+	}
+	return expiryMarks
+}
+
+// marksIn returns the marks of the commits of this one's sort.
+func (c *Commit) marksIn(properties iceberg.Properties) []string {
+	return strings.FieldsFunc(properties[c.marksProperty()], func(r rune) bool { return r == ',' })
+}
+
+func (c *Commit) addMark(properties iceberg.Properties) {
+	marks := append(c.marksIn(properties), c.Mark)
+	c.Set[c.marksProperty()] = strings.Join(marks[max(len(marks)-marksKept, 0):], ",")
 }
 
 // claim is what the record holds of the commit. The rest is in the journal, under the claim's id.
@@ -146,17 +163,50 @@ func (c *Commit) judge(metadata table.Metadata) record.Verdict {
 	switch {
 	case metadata.TableUUID().String() != c.UUID:
 		return record.Unknowable
-	case slices.Contains(marksOf(metadata), c.Mark), c.Snapshot != nil && metadata.SnapshotByID(c.Snapshot.SnapshotID) != nil:
+	case c.shows(metadata):
 		return record.Landed
-	case c.Snapshot != nil:
-		// A catalog takes no snapshot whose sequence number has been used, even if a rollback brings its parent back.
-		if metadata.LastSequenceNumber() >= c.Snapshot.SequenceNumber {
-			return record.Lost
-		}
-	case c.overtaken(metadata), c.moot(metadata):
+	case !c.barred(metadata):
+		return record.InDoubt
+	case c.markWouldShow(metadata), c.displaced(metadata):
 		return record.Lost
 	}
-	return record.InDoubt
+	return record.Unknowable
+}
+
+// shows reports whether the table has the commit's mark or its snapshot.
+func (c *Commit) shows(metadata table.Metadata) bool {
+	marked := slices.Contains(c.marksIn(metadata.Properties()), c.Mark)
+	return marked || c.Snapshot != nil && metadata.SnapshotByID(c.Snapshot.SnapshotID) != nil
+}
+
+// barred reports whether the commit can no longer land.
+func (c *Commit) barred(metadata table.Metadata) bool {
+	if c.Snapshot == nil {
+		return c.overtaken(metadata) || c.moot(metadata)
+	}
+	// A catalog takes no snapshot whose sequence number has been used, even if a rollback brings its parent back.
+	return metadata.LastSequenceNumber() >= c.Snapshot.SequenceNumber
+}
+
+// markWouldShow reports whether the table would still have the commit's mark, had it landed.
+// Later marks push it out, but only after those that came before it.
+func (c *Commit) markWouldShow(metadata table.Metadata) bool {
+	now, own := c.marksIn(metadata.Properties()), c.marksIn(c.Set)
+	if len(own) <= 1 {
+		return len(now) < marksKept
+	}
+	return slices.ContainsFunc(now, func(mark string) bool { return slices.Contains(own, mark) })
+}
+
+// displaced reports whether the table has what it could not have after the commit: another snapshot with its
+// sequence number, or one that it removes.
+func (c *Commit) displaced(metadata table.Metadata) bool {
+	if c.Snapshot == nil {
+		return len(c.RemoveSnapshots) > 0 && !c.moot(metadata)
+	}
+	return slices.ContainsFunc(metadata.Snapshots(), func(other table.Snapshot) bool {
+		return other.SequenceNumber == c.Snapshot.SequenceNumber
+	})
 }
 
 // overtaken reports whether a ref is no longer where the commit requires it.
@@ -173,5 +223,6 @@ func (c *Commit) overtaken(metadata table.Metadata) bool {
 // moot reports whether another commit has removed all the snapshots that this one would.
 func (c *Commit) moot(metadata table.Metadata) bool {
 	present := snapshotIDs(metadata)
-	return len(c.RemoveSnapshots) > 0 && !slices.ContainsFunc(c.RemoveSnapshots, func(id int64) bool { return present[id] })
+	remains := slices.ContainsFunc(c.RemoveSnapshots, func(id int64) bool { return present[id] })
+	return len(c.RemoveSnapshots) > 0 && !remains
 }

@@ -108,7 +108,9 @@ func (s staging) Delete(ctx context.Context, keys []string) error {
 	return s.each(ctx, keys, storage.Objects.Delete)
 }
 
-func (s staging) each(ctx context.Context, keys []string, act func(storage.Objects, context.Context, []string) error) error {
+func (s staging) each(
+	ctx context.Context, keys []string, act func(storage.Objects, context.Context, []string) error,
+) error {
 	var own []string
 	locations := map[string][]string{}
 	for _, key := range keys {

@@ -32,7 +32,8 @@ type Draft func(ctx context.Context, current *Table) (*Commit, record.Result, er
 
 // Sent is how the tries to commit to a table ended.
 type Sent struct {
-	// Commit is the last one that was claimed, and Verdict its own: Lost if none was. Only a lost claim has been withdrawn.
+	// Commit is the last one that was claimed, and Verdict its own: Lost if none was.
+	// Only a lost claim has been withdrawn.
 	Commit  *Commit
 	Verdict record.Verdict
 	// Unproven says that a commit was withdrawn on the catalog's word alone, so the files that it names must stay.
@@ -79,7 +80,7 @@ type sender struct {
 	draft     Draft
 
 	properties iceberg.Properties
-	withdrawn  []string
+	withdrawn  []*Commit
 }
 
 func (s *sender) try(ctx context.Context) error {
@@ -91,7 +92,7 @@ func (s *sender) try(ctx context.Context) error {
 		return warehouse.Replaced
 	}
 	s.properties = current.Properties()
-	if slices.ContainsFunc(marksOf(current.Metadata), func(mark string) bool { return slices.Contains(s.withdrawn, mark) }) {
+	if slices.ContainsFunc(s.withdrawn, func(c *Commit) bool { return c.shows(current.Metadata) }) {
 		s.Unproven = true
 		return fault.Conflict("the catalog applied a commit of this run after it had refused it")
 	}
@@ -120,7 +121,7 @@ func (s *sender) seeThrough(ctx context.Context, commit *Commit) error {
 	if verdict != record.Lost {
 		return err
 	}
-	s.Unproven, s.withdrawn = s.Unproven || d.unproven, append(s.withdrawn, commit.Mark)
+	s.Unproven, s.withdrawn = s.Unproven || d.unproven, append(s.withdrawn, commit)
 	if err := s.ledger.Withdraw(ctx, commit.claim()); err != nil {
 		return warehouse.Halt(err)
 	}
