@@ -39,7 +39,17 @@ func (a *Activities) PlanTables(ctx context.Context, step OptimizeStep) (_ Optim
 		if err := s.takeOver(ctx); err != nil {
 			return err
 		}
-		if step.Cursor, err = a.optimizeOf(s, step).Plan(ctx, s.resumeAt); err != nil {
+		planning := ctx
+		if s.site.Attached() {
+			// A catalog that is away can keep its listing waiting for minutes.
+			planning = s.stoppable
+		}
+		run := a.optimizeOf(s, step)
+		step.Cursor, err = run.Plan(planning, s.resumeAt)
+		if err != nil && errors.Is(context.Cause(planning), record.ErrCancelled) {
+			return s.finishUnpublished(ctx, run, record.Result{})
+		}
+		if err != nil {
 			return err
 		}
 		return s.start(ctx, step.Cursor.Commit)
@@ -103,6 +113,10 @@ func (s *session) publish(ctx context.Context, run *maintenance.Optimize, cursor
 		run.Discard(ctx)
 		return s.finish(ctx, result)
 	}
+	return s.finishUnpublished(ctx, run, result)
+}
+
+func (s *session) finishUnpublished(ctx context.Context, run *maintenance.Optimize, result record.Result) error {
 	if err := s.finish(ctx, result); err != nil {
 		return err
 	}

@@ -35,8 +35,9 @@ func (o *Optimize) Rewrite(ctx context.Context, cursor Cursor) (Cursor, error) {
 	if errors.Is(context.Cause(ctx), record.ErrCancelled) && (o.Book == nil || o.Book.Standing() == nil) {
 		s.cursor.Stop, err = contract.DeferCancelled, nil
 	}
-	if err == nil && o.Book != nil {
-		err = o.Book.Flush(lasting)
+	// Also after an error, so that the record says which table stopped the run, and the next run can start behind it.
+	if o.Book != nil && o.Book.Standing() == nil {
+		err = cmp.Or(err, o.Book.Flush(lasting))
 	}
 	if err == nil && len(s.results) > 0 {
 		s.cursor.Journal, err = o.appendJournal(lasting, cursor.Journal, s.results)
@@ -76,7 +77,8 @@ func (s *slice) rewrite(ctx context.Context) error {
 }
 
 func (s *slice) over() bool {
-	return s.cursor.Done() || s.cursor.Spread != nil || time.Since(s.started) > max(minSlice, s.run.Bounds.GateHold/maxSlices)
+	length := max(minSlice, s.run.Bounds.GateHold/maxSlices)
+	return s.cursor.Done() || s.cursor.Spread != nil || time.Since(s.started) > length
 }
 
 // visit deals with the table at the cursor, given the result of planning it.

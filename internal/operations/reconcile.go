@@ -9,6 +9,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // view is the record with what Temporal adds about the active run.
@@ -124,6 +125,7 @@ func (s *Service) look(ctx context.Context, entry *record.Entry) (func(*record.R
 	}
 	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
 	defer cancel()
-	verdict, err := site.Catalog("").Look(ctx, entry.Nonce, *entry.Claim)
+	// Every lookup and submission in the cluster waits for this, so a catalog that is away is asked once.
+	verdict, err := site.Catalog("").Look(storage.WithPatience(ctx, 0), entry.Nonce, *entry.Claim)
 	return func(r *record.Record) { r.SettleTable(entry.OperationID, verdict) }, err
 }

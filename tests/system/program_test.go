@@ -106,7 +106,7 @@ func program(ctx context.Context, env []string, args ...string) *exec.Cmd {
 }
 
 func isSetting(variable string) bool {
-	prefixes := []string{"GRAPHKEEP_", "OMNIGRAPH_", "TEMPORAL_", "AWS_"}
+	prefixes := []string{"GRAPHKEEP_", "OMNIGRAPH_", "TEMPORAL_", "AWS_", "PYICEBERG_"}
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 }
 
