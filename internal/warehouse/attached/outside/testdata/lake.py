@@ -11,6 +11,12 @@ catalog.create_namespace_if_not_exists("db.données")
 rows = pa.table({"n": [1]})
 for version in "12":
     name = f"db.données.v{version} table"
-    table = catalog.create_table_if_not_exists(name, rows.schema, properties={"format-version": version})
+    table = catalog.create_table_if_not_exists(
+        name, rows.schema, properties={"format-version": version}
+    )
     table.append(rows)
-    print(table.scan().to_arrow().num_rows, len(table.snapshots()), table.properties.get("k"))
+    print(
+        table.scan().to_arrow().num_rows,
+        len(table.snapshots()),
+        table.properties.get("k"),
+    )

@@ -11,7 +11,11 @@ from pyiceberg.utils.config import Config
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
     flat = {}
     for key, value in settings.items():
-        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+        flat.update(
+            flatten(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {prefix + key: value}
+        )
     return flat
 
 
