@@ -21,7 +21,8 @@ func (a *Activities) ReclaimFiles(ctx context.Context, grace time.Duration) (*co
 		}
 		request := s.entry.Request
 		cleanup := reclaim.Cleanup{
-			Graph: s.site.Graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS,
+			Graph: s.site.Graph, Keep: request.Keep, OlderThanMS: request.OlderThanMS, RetainLast: request.RetainLast,
+			Tables: request.Tables, Rules: s.warehouse().Rules(),
 			Confirm: request.Confirm != nil && *request.Confirm, Grace: grace,
 			About: s.about(), Runs: a.Cluster.OpenRuns(s.site.Graph, s.entry.Nonce),
 			Earlier: s.entry.Outcome, Note: s.note, Progress: s.report, Ledger: s, Log: s.log,

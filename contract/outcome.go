@@ -63,7 +63,7 @@ type TableOutcome struct {
 	// SnapshotsExpired is set by a cleanup, and RefsExpired counts the branches and tags that it removed.
 	SnapshotsExpired *uint64 `json:"snapshots_expired,omitzero"`
 	RefsExpired      uint64  `json:"refs_expired,omitzero"`
-	// FilesRemoved counts what a cleanup deleted in an attached catalog. OrphansRemoved is the part that nothing named.
+	// FilesRemoved counts what a cleanup deleted of this table. OrphansRemoved is the part that nothing named.
 	FilesRemoved   uint64 `json:"files_removed,omitzero"`
 	OrphansRemoved uint64 `json:"orphans_removed,omitzero"`
 	BytesRemoved   uint64 `json:"bytes_removed,omitzero"`

@@ -105,10 +105,13 @@ func (t *target) cleanupDirect(ctx context.Context, request contract.OperationRe
 	return t.endDirect(d, result, err)
 }
 
-func (d *direct) cleanGraph(ctx context.Context, request contract.OperationRequest, progress func(contract.Progress)) (record.Result, error) {
+func (d *direct) cleanGraph(
+	ctx context.Context, request contract.OperationRequest, progress func(contract.Progress),
+) (record.Result, error) {
 	g := d.site.Graph
 	cleanup := reclaim.Cleanup{
-		Graph: g, Keep: request.Keep, OlderThanMS: request.OlderThanMS, Confirm: *request.Confirm,
+		Graph: g, Keep: request.Keep, OlderThanMS: request.OlderThanMS, RetainLast: request.RetainLast,
+		Tables: request.Tables, Rules: d.site.Warehouse("").Rules(), Confirm: *request.Confirm,
 		Grace: d.app.settings.CleanupGrace, About: about(contract.KindCleanup), Runs: d.cluster.OpenRuns(g, ""),
 		Log: d.app.log, Progress: progress,
 	}

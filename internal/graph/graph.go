@@ -29,7 +29,8 @@ type Graph struct {
 	Lifetime string
 	// Store holds this graph's objects and nothing else.
 	Store storage.Store
-	// Outside holds the places beyond the root where the operator lets tables have files. They are only read.
+	// Outside holds the places beyond the root where the operator lets tables have files.
+	// Only the cleanup of a table that allows it changes anything there.
 	Outside []storage.Store
 	// Home is a digest of where that is.
 	Home string

@@ -147,7 +147,7 @@ func TestADamagedTableKeepsTheSnapshotsThatItCanGoBackTo(t *testing.T) {
 	require.Equal(t, snapshots, f.snapshots())
 
 	f.alter(setMain(snapshots[3]))
-	require.Empty(t, cleanUp(t, newCleanup(f.Graph, 1)).Tables)
+	require.Empty(t, failuresOf(cleanUp(t, newCleanup(f.Graph, 1))))
 	require.Equal(t, snapshots[3:4], f.snapshots())
 	f.expectRows(`[{"k":0},{"k":1},{"k":2},{"k":3}]`)
 }
@@ -318,7 +318,7 @@ func TestAFileOutsideTheRootMustBeThereToo(t *testing.T) {
 	require.NoError(t, os.Rename(file.path, moved))
 	file.path = moved
 	f.add(file)
-	require.Empty(t, cleanUp(t, newCleanup(f.Graph, 1)).Tables)
+	require.Empty(t, failuresOf(cleanUp(t, newCleanup(f.Graph, 1))))
 	require.NoError(t, os.Remove(moved))
 	expectOnlyFailure(t, f.Graph, 1, foreignKey, "missing")
 }

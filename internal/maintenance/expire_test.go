@@ -96,8 +96,8 @@ func TestWhichSnapshotsExpire(t *testing.T) {
 		age, atLeast int
 		kept         []int
 	}{
-		"those of dropped commits":   {keep: 4, kept: []int{1, 3, 4}},
-		"none of retained commits":   {keep: 6, kept: []int{0, 1, 2, 3, 4}},
+		"those beyond the count":     {keep: 2, kept: []int{0, 1, 3, 4}},
+		"none within the count":      {keep: 6, kept: []int{0, 1, 2, 3, 4}},
 		"not the count of a branch":  {keep: 1, atLeast: 2, kept: []int{0, 1, 4}},
 		"not the young of a branch":  {keep: 1, age: 3_600_000, kept: []int{0, 1, 4}},
 		"the old of a branch":        {keep: 1, age: 1, kept: []int{1, 4}},

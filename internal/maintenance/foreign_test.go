@@ -2,6 +2,7 @@ package maintenance_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -37,6 +38,8 @@ type foreign struct {
 	*testkit.Graph
 	t    *testing.T
 	uuid uuid.UUID
+	// home, if set, is the table's directory outside the root.
+	home string
 }
 
 func column(id int, name string, kind iceberg.Type) iceberg.NestedField {
@@ -57,7 +60,7 @@ func newForeign(t *testing.T, schema *iceberg.Schema, props iceberg.Properties) 
 // create makes the table, in the place of any that has its key. Its fields are numbered anew, level by level.
 func (f *foreign) create(schema *iceberg.Schema, props iceberg.Properties) {
 	f.uuid = uuid.New()
-	location := f.Store.Location(native.Directory(f.uuid.String()))
+	location := cmp.Or(f.home, f.Store.Location(native.Directory(f.uuid.String())))
 	metadata, err := table.NewMetadataWithUUID(schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder, location, props, f.uuid)
 	require.NoError(f.t, err)
 	f.pin(metadata)
@@ -117,6 +120,9 @@ func (f *foreign) setOrder(fields ...table.SortField) {
 }
 
 func (f *foreign) put(suffix string, content []byte) (location string) {
+	if f.home != "" {
+		return writeAt(f.t, f.home+"/data/"+graph.NewID()+suffix, content)
+	}
 	key := native.Directory(f.uuid.String()) + "/" + graph.NewID() + suffix
 	require.NoError(f.t, storage.Write(f.t.Context(), f.Store, key, content))
 	return f.Store.Location(key)

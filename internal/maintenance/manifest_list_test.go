@@ -149,7 +149,7 @@ func TestATaggedSnapshotWithWrongTotalsKeepsOneWitnessAndHoldsNoCleanupUp(t *tes
 	f.alter(tag(snapshots[1]))
 	f.expectOptimized()
 	for range 2 {
-		require.Empty(t, cleanUp(t, newCleanup(f.Graph, 1)).Tables)
+		require.Empty(t, failuresOf(cleanUp(t, newCleanup(f.Graph, 1))))
 		require.Equal(t, []int64{snapshots[0], snapshots[1], f.open().CurrentSnapshot().SnapshotID}, f.snapshots())
 	}
 }

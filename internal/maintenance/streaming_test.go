@@ -35,7 +35,7 @@ func TestAStoppedFlinkJobFindsItsMarkerAndItsPendingFiles(t *testing.T) {
 	f.expectOptimized()
 	head := f.open().CurrentSnapshot().SnapshotID
 
-	require.Empty(t, cleanUp(t, newCleanup(f.Graph, 1)).Tables)
+	require.Empty(t, failuresOf(cleanUp(t, newCleanup(f.Graph, 1))))
 	require.Equal(t, []int64{marker, between, head}, f.snapshots())
 	for i := range pending {
 		require.FileExists(t, pending[i])
@@ -43,7 +43,7 @@ func TestAStoppedFlinkJobFindsItsMarkerAndItsPendingFiles(t *testing.T) {
 	}
 
 	f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"graphkeep.streaming-marker-seconds": "0"}))
-	require.Empty(t, cleanUp(t, newCleanup(f.Graph, 1)).Tables)
+	require.Empty(t, failuresOf(cleanUp(t, newCleanup(f.Graph, 1))))
 	require.Equal(t, []int64{head}, f.snapshots())
 	for _, location := range append(pending, halfWritten) {
 		require.NoFileExists(t, location)

@@ -11,17 +11,22 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/rules"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-// Cleanup expires old commits with the table snapshots that they made, and
-// deletes the files that no retained commit reaches. A table that is damaged
-// keeps all its files and is listed as failed; the others are still cleaned.
+// Cleanup expires the snapshots of a graph's catalog tables, drops old commits, and deletes the files that no retained
+// commit reaches. A table that is damaged keeps all its files and is listed as failed; the others are still cleaned.
 type Cleanup struct {
 	Graph *graph.Graph
 	// A commit is dropped if it is outside the newest Keep and older than OlderThanMS.
 	Keep, OlderThanMS *uint64
+	// RetainLast, if set, is how many snapshots a branch keeps, in place of its table's count and of Keep.
+	RetainLast *uint64
+	// Tables, unless it is nil, selects the only tables that lose snapshots or files.
+	Tables []string
+	Rules  rules.Set
 	// Confirm is false for a preview, which writes nothing.
 	Confirm bool
 	// Grace spares young files that no commit ever reached. It saves slow writers a
@@ -42,6 +47,8 @@ type Cleanup struct {
 	Note func(context.Context, record.Result) error
 	// Log, if set, is told what the outcome of a failed table may not hold, such as a file's path.
 	Log *slog.Logger
+
+	scope scope
 }
 
 // OpenRun is what cleanup must leave for a run that has not ended.
@@ -65,6 +72,16 @@ func (c *Cleanup) Run(ctx context.Context) (record.Result, error) {
 	if earlier := c.Earlier; c.Confirm && earlier.CommitsRemoved != nil {
 		result.Outcome = tally(result.Outcome, *earlier.CommitsRemoved, *earlier.FilesRemoved, *earlier.BytesRemoved)
 	}
+	if c.Published != "" {
+		result.Outcome = withExpired(result.Outcome, c.Earlier)
+	}
+	err := c.Graph.View(ctx, func(_ graph.Ref, head *graph.Commit) (err error) {
+		c.scope, err = scopeOf(ctx, c.Graph, head, c.Tables)
+		return err
+	})
+	if err != nil {
+		return result, cmp.Or(context.Cause(ctx), err)
+	}
 	result, refused, err := c.expire(ctx, result)
 	if errors.Is(err, graph.ErrInDoubt) {
 		return result, err
@@ -83,7 +100,11 @@ func (c *Cleanup) Run(ctx context.Context) (record.Result, error) {
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
 	}
+	if !c.Confirm {
+		result.Outcome = withExpired(result.Outcome, s.rehearsed)
+	}
 	result.Outcome = c.withFailures(ctx, result.Outcome, s.live.doubts)
+	result.Outcome = c.withFailures(ctx, result.Outcome, s.refused)
 	if c.Confirm {
 		result.Timings.GateHoldMS = new(*cmp.Or(result.Timings.GateHoldMS, new(uint64)) + record.Milliseconds(s.held))
 	}
@@ -95,24 +116,16 @@ func (c *Cleanup) Run(ctx context.Context) (record.Result, error) {
 // mark finds the garbage and, unless this is a preview, condemns it. refused holds the tables whose
 // snapshots could not expire.
 func (c *Cleanup) mark(ctx context.Context, ref graph.Ref, head *graph.Commit, refused doubts) (_ *sweep, err error) {
+	s := &sweep{Cleanup: c, start: ref, refused: doubts{}}
 	if !c.Confirm {
-		c, head, refused, err = c.rehearse(ctx, ref, head)
+		head, refused, err = s.rehearse(ctx, head)
 		if err != nil {
 			return nil, err
 		}
 	}
-	s := &sweep{Cleanup: c, start: ref}
 	err = s.survey(ctx, head, refused)
 	if err != nil || !c.Confirm {
 		return s, err
 	}
 	return s, s.condemn(ctx)
-}
-
-// tally returns a cleanup's outcome with more removed.
-func tally(outcome contract.Outcome, commits, files, bytes uint64) contract.Outcome {
-	outcome.CommitsRemoved = new(*outcome.CommitsRemoved + commits)
-	outcome.FilesRemoved = new(*outcome.FilesRemoved + files)
-	outcome.BytesRemoved = new(*outcome.BytesRemoved + bytes)
-	return outcome
 }

@@ -1,18 +1,14 @@
 package reclaim
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"slices"
 	"syscall"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse/native"
@@ -24,12 +20,14 @@ type doubts map[string]doubt
 type doubt struct {
 	key   string
 	cause error
+	// declared says that the table belongs to the graph's schema, and so names no file outside the root.
+	declared bool
 }
 
 // add keeps a table's first cause.
 func (d doubts) add(entry graph.Entry, cause error) {
 	if _, known := d[entry.UUID]; !known {
-		d[entry.UUID] = doubt{entry.Key, cause}
+		d[entry.UUID] = doubt{entry.Key, cause, entry.Declared != ""}
 	}
 }
 
@@ -60,23 +58,4 @@ func unlessOfOneTable(err error) error {
 		return nil
 	}
 	return err
-}
-
-// withFailures returns an outcome that lists the tables in doubt, in key order.
-func (c *Cleanup) withFailures(ctx context.Context, outcome contract.Outcome, d doubts) contract.Outcome {
-	failed := slices.SortedFunc(maps.Values(d), func(a, b doubt) int { return cmp.Compare(a.key, b.key) })
-	if more := len(failed) - record.MaxListedTables; more > 0 {
-		outcome.MoreTables = map[contract.TableState]uint64{contract.TableFailed: uint64(more)}
-	}
-	for i, table := range failed {
-		detail := fault.Cut(fault.Public(table.cause).Message)
-		if c.Log != nil {
-			detail = fault.Detail(ctx, c.Log.With("table", table.key), table.cause)
-		}
-		if i < record.MaxListedTables {
-			listed := contract.TableOutcome{TypeKey: table.key, Outcome: contract.TableFailed, Detail: detail}
-			outcome.Tables = append(outcome.Tables, listed)
-		}
-	}
-	return outcome
 }

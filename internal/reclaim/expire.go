@@ -13,7 +13,6 @@ import (
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/record"
-	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
@@ -21,13 +20,15 @@ import (
 // expiryHold bounds how long writers wait for the commit that expires snapshots.
 const expiryHold = time.Minute
 
-// expiry takes out of catalog tables the snapshots that dropped commits made.
+// expiry takes out of catalog tables the snapshots and refs that they no longer keep.
 type expiry struct {
-	graph *graph.Graph
-	// old holds those snapshots, by table UUID.
-	old map[string]map[int64]bool
-	// drafts holds each table state's update, or nil if it needs none, until the epoch changes.
-	drafts map[string]*graph.Update
+	*Cleanup
+	// horizon, unless it is nil, spares the snapshots of the newest commits.
+	horizon *horizon
+	// due says that some table has something to lose.
+	due bool
+	// drafts holds each table state's draft, or nil if it needs none, until the epoch changes.
+	drafts map[string]*tableDraft
 	epoch  uint64
 	// whole says of each table that was looked at, by UUID, whether the snapshots that it keeps have all their files.
 	whole map[string]bool
@@ -36,33 +37,64 @@ type expiry struct {
 	mu      sync.Mutex
 }
 
-// planExpiry returns an expiry with no old snapshots if none expires.
-func (c *Cleanup) planExpiry(ctx context.Context, ref graph.Ref, head *graph.Commit) (*expiry, error) {
-	e := &expiry{graph: c.Graph, whole: map[string]bool{}, refused: doubts{}}
-	entries, err := catalogEntries(ctx, c.Graph, head)
-	if err != nil || len(entries) == 0 {
-		return e, err
+// tableDraft is one table's part of the commit, and what the table loses by it.
+type tableDraft struct {
+	update graph.Update
+	due    Due
+}
+
+// policy lets the flags that drop commits lengthen a table's own retention, and never shorten it.
+func (c *Cleanup) policy() Policy {
+	policy := Policy{RetainLast: c.RetainLast, StagedAge: icebergAge}
+	if c.Keep == nil && c.OlderThanMS == nil {
+		policy.DefaultAge = defaultRetention
 	}
-	// The commit pushes one more out of the newest Keep. If that one's snapshots
+	if c.OlderThanMS != nil {
+		policy.LeastAge = millisecondsOf(*c.OlderThanMS)
+	}
+	if c.Keep != nil && c.RetainLast == nil {
+		policy.LeastCount = *c.Keep
+	}
+	return policy
+}
+
+func (c *Cleanup) planExpiry(ctx context.Context, ref graph.Ref, head *graph.Commit) (*expiry, error) {
+	e := &expiry{Cleanup: c, whole: map[string]bool{}, refused: doubts{}}
+	entries, err := catalogEntries(ctx, c.Graph, head)
+	if err != nil {
+		return nil, err
+	}
+	entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool { return !c.scope.has(entry.UUID) })
+	if len(entries) == 0 {
+		return e, nil
+	}
+	keep := c.policy().LeastCount
+	// The one commit that stays would be the cleanup's own, which makes no snapshot.
+	if keep <= 1 {
+		return e, e.vetAll(ctx, entries)
+	}
+	// That commit pushes one more out of the newest. If that one's snapshots
 	// stayed, each cleanup would leave the next a reason to commit.
-	for _, coming := range []uint64{0, 1} {
-		e.old, err = c.oldSnapshots(ctx, ref, head, coming)
+	for _, newest := range []uint64{keep, keep - 1} {
+		e.horizon, err = horizonOf(ctx, c.Graph, ref, head, newest)
 		if err != nil {
 			return nil, err
 		}
-		due, err := pipeline.Map(ctx, entries, reachWorkers, e.vet)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(due, true) {
-			e.old = nil
-			break
+		err = e.vetAll(ctx, entries)
+		if err != nil || !e.due {
+			return e, err
 		}
 	}
 	return e, nil
 }
 
-// vet reports whether a table has snapshots to expire, and may lose them. One that would be left damaged
+func (e *expiry) vetAll(ctx context.Context, entries []graph.Entry) error {
+	due, err := pipeline.Map(ctx, entries, reachWorkers, e.vet)
+	e.due = slices.Contains(due, true)
+	return err
+}
+
+// vet reports whether a table has snapshots or refs to expire, and may lose them. One that would be left damaged
 // keeps them all, since they are what it can be rolled back to.
 func (e *expiry) vet(ctx context.Context, entry graph.Entry) (bool, error) {
 	e.mu.Lock()
@@ -71,15 +103,15 @@ func (e *expiry) vet(ctx context.Context, entry graph.Entry) (bool, error) {
 	if vetted {
 		return whole, nil
 	}
-	next, err := e.expired(ctx, inScratch(e.graph), entry, tables.NewStage())
+	next, _, err := e.expired(ctx, inScratch(e.Graph), entry, tables.NewStage())
 	if next == nil {
 		return false, err
 	}
-	_, listing, err := list(ctx, e.graph, native.Directory(entry.UUID)+"/")
+	_, listing, err := list(ctx, e.Graph, native.Directory(entry.UUID)+"/")
 	if err != nil {
 		return false, err
 	}
-	err = newReach(e.graph, listing).addFiles(ctx, next)
+	err = newReach(e.Graph, listing).addFiles(ctx, next)
 	if err != nil && !ofOneTable(err) {
 		return false, err
 	}
@@ -98,119 +130,93 @@ func catalogEntries(ctx context.Context, g *graph.Graph, commit *graph.Commit) (
 	return slices.DeleteFunc(slices.Clone(entries), func(entry graph.Entry) bool { return entry.Declared != "" }), err
 }
 
-// oldSnapshots returns the snapshots of the newest commit to be dropped. What
-// cannot be read of it is left to a later cleanup, so that it can still be dropped.
-func (c *Cleanup) oldSnapshots(
-	ctx context.Context, ref graph.Ref, head *graph.Commit, coming uint64,
-) (map[string]map[int64]bool, error) {
-	runs, err := c.Runs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	oldest, err := c.oldestRetained(ctx, ref, head, runs, coming)
-	if err != nil || oldest != nil && oldest.Depth <= ref.Floor {
-		return nil, err
-	}
-	dropped := head
-	if oldest != nil {
-		if dropped, err = c.Graph.Commit(ctx, oldest.Parent); err != nil {
-			return nil, err
-		}
-	}
-	entries, err := catalogEntries(ctx, c.Graph, dropped)
-	if err != nil {
-		return nil, unlessLost(err)
-	}
-	idsOf := func(ctx context.Context, entry graph.Entry) (map[int64]bool, error) {
-		t, err := native.Open(ctx, c.Graph, entry)
-		if err != nil {
-			return nil, unlessOfOneTable(err)
-		}
-		ids := map[int64]bool{}
-		for _, snapshot := range t.Metadata.Snapshots() {
-			ids[snapshot.SnapshotID] = true
-		}
-		return ids, nil
-	}
-	snapshots, err := pipeline.Map(ctx, entries, reachWorkers, idsOf)
-	old := map[string]map[int64]bool{}
-	for i, ids := range snapshots {
-		old[entries[i].UUID] = ids
-	}
-	return old, err
-}
-
-func unlessLost(err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, storage.ErrDamaged) {
-		return nil
-	}
-	return err
-}
-
-// expired stages a table without the snapshots that are due. It returns nil if none is, or none can go.
-func (e *expiry) expired(ctx context.Context, g *graph.Graph, entry graph.Entry, stage *tables.Stage) (*native.Table, error) {
-	if len(e.old[entry.UUID]) == 0 {
-		return nil, nil
-	}
+// expired stages a table without what is due. It returns nil if nothing is, or nothing can go.
+func (e *expiry) expired(
+	ctx context.Context, g *graph.Graph, entry graph.Entry, stage *tables.Stage,
+) (next *native.Table, due Due, err error) {
 	t, err := native.Open(ctx, g, entry)
 	if err != nil {
-		return nil, unlessOfOneTable(err)
+		return nil, Due{}, unlessOfOneTable(err)
 	}
-	due, err := Policy{StagedAge: icebergAge}.Due(t.Metadata, time.Now())
-	ids := slices.DeleteFunc(due.Snapshots, func(id int64) bool { return !e.old[entry.UUID][id] })
-	if len(ids) > 0 {
-		ids, err = t.SpareWitnesses(ctx, ids)
+	due, err = e.dueIn(ctx, t)
+	if err == nil && !due.Empty() {
+		next, err = t.Expire(ctx, stage, due.Snapshots, due.Refs...)
 	}
-	var next *native.Table
-	if len(ids) > 0 {
-		next, err = t.Expire(ctx, stage, ids)
+	if err == nil {
+		return next, due, nil
 	}
 	if !ofOneTable(err) {
-		return next, err
+		return nil, Due{}, err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.refused.add(entry, err)
-	return nil, nil
+	return nil, Due{}, nil
 }
 
-// draft decides by the tables of head, so a tag that was set meanwhile holds its snapshot.
-func (e *expiry) draft(ctx context.Context, ref graph.Ref, head *graph.Commit) (updates []graph.Update, _ error) {
-	entries, err := catalogEntries(ctx, e.graph, head)
+func (e *expiry) dueIn(ctx context.Context, t *native.Table) (Due, error) {
+	own, err := e.Rules.Resolve(t.Key, t.Properties())
+	if err != nil || !e.scope.takes(t.UUID(), own) {
+		return Due{}, err
+	}
+	due, err := e.policy().Due(t.Metadata, time.Now())
 	if err != nil {
-		return nil, err
+		return Due{}, err
+	}
+	if e.horizon != nil {
+		due.Snapshots = e.horizon.older(t, due.Snapshots)
+	}
+	if len(due.Snapshots) > 0 {
+		due.Snapshots, err = t.SpareWitnesses(ctx, due.Snapshots)
+	}
+	return due, err
+}
+
+// draft returns the updates to head, and an outcome that lists what they take from each table.
+// It decides by the tables of head, so a tag that was set meanwhile holds its snapshot.
+func (e *expiry) draft(
+	ctx context.Context, ref graph.Ref, head *graph.Commit,
+) (updates []graph.Update, expired contract.Outcome, _ error) {
+	entries, err := catalogEntries(ctx, e.Graph, head)
+	if err != nil {
+		return nil, expired, err
 	}
 	entries = slices.DeleteFunc(entries, func(entry graph.Entry) bool { return !e.whole[entry.UUID] })
 	if e.drafts == nil || e.epoch != ref.Epoch {
-		e.drafts, e.epoch = map[string]*graph.Update{}, ref.Epoch
+		e.drafts, e.epoch = map[string]*tableDraft{}, ref.Epoch
 	}
 	drafts, err := pipeline.Map(ctx, entries, reachWorkers, e.draftTable)
 	if err != nil {
-		return nil, err
+		return nil, expired, err
 	}
-	for i, update := range drafts {
-		e.drafts[stateOf(entries[i])] = update
-		if update != nil {
-			updates = append(updates, *update)
+	for i, draft := range drafts {
+		e.drafts[stateOf(entries[i])] = draft
+		if draft == nil {
+			continue
 		}
+		updates = append(updates, draft.update)
+		record.List(&expired, contract.TableOutcome{
+			TypeKey: entries[i].Key, Outcome: contract.TableOptimized,
+			SnapshotsExpired: new(uint64(len(draft.due.Snapshots))), RefsExpired: uint64(len(draft.due.Refs)),
+		})
 	}
-	return updates, nil
+	return updates, expired, nil
 }
 
 func stateOf(entry graph.Entry) string { return entry.Metadata + " " + entry.Key }
 
-func (e *expiry) draftTable(ctx context.Context, entry graph.Entry) (*graph.Update, error) {
+func (e *expiry) draftTable(ctx context.Context, entry graph.Entry) (*tableDraft, error) {
 	if known, ok := e.drafts[stateOf(entry)]; ok {
 		return known, nil
 	}
 	stage := tables.NewStage()
-	next, err := e.expired(ctx, e.graph, entry, stage)
+	next, due, err := e.expired(ctx, e.Graph, entry, stage)
 	if next == nil {
 		return nil, err
 	}
 	// The current snapshot is the same, and so are the counts.
 	entry.Metadata = next.MetadataKey
-	return &graph.Update{Entry: entry, Files: stage.Keys()}, nil
+	return &tableDraft{graph.Update{Entry: entry, Files: stage.Keys()}, due}, nil
 }
 
 // expire publishes the commit that expires snapshots, if any does, and adds it to result.
@@ -220,7 +226,8 @@ func (c *Cleanup) expire(ctx context.Context, result record.Result) (record.Resu
 		return result, nil, nil
 	}
 	var e *expiry
-	commit := native.RunCommit{Graph: c.Graph, About: c.About, Hold: expiryHold, Ledger: cmp.Or[record.Ledger](c.Ledger, record.Unrecorded{})}
+	ledger := cmp.Or[record.Ledger](c.Ledger, record.Unrecorded{})
+	commit := native.RunCommit{Graph: c.Graph, About: c.About, Hold: expiryHold, Ledger: ledger}
 	planned := result
 	err := c.Graph.View(ctx, func(ref graph.Ref, head *graph.Commit) (err error) {
 		commit.Txn, planned.Input = c.Graph.Begin(ref), head.ID
@@ -231,31 +238,35 @@ func (c *Cleanup) expire(ctx context.Context, result record.Result) (record.Resu
 		return result, nil, err
 	}
 	// An operation publishes once. A later attempt plans only to learn which tables were refused.
-	if e.old == nil || c.Published != "" {
+	if !e.due || c.Published != "" {
 		return result, e.refused, nil
 	}
-	commit.Draft = func(ctx context.Context, ref graph.Ref, head *graph.Commit) ([]graph.Update, contract.Outcome, error) {
-		updates, err := e.draft(ctx, ref, head)
-		return updates, result.Outcome, err
+	commit.Draft = func(
+		ctx context.Context, ref graph.Ref, head *graph.Commit,
+	) ([]graph.Update, contract.Outcome, error) {
+		updates, expired, err := e.draft(ctx, ref, head)
+		return updates, withExpired(result.Outcome, expired), err
 	}
 	published, err := commit.Make(ctx, planned)
+	if published.Commit == "" {
+		published.Outcome = result.Outcome
+	}
 	return published, e.refused, err
 }
 
-// rehearse makes that commit in memory for a preview. It returns a cleanup that can read it,
+// rehearse makes that commit in memory for a preview, where the sweep can read it. It returns
 // the head that there would be, and the tables whose snapshots are due and cannot expire.
-func (c *Cleanup) rehearse(
-	ctx context.Context, ref graph.Ref, head *graph.Commit,
-) (*Cleanup, *graph.Commit, doubts, error) {
-	rehearsal := new(*c)
-	rehearsal.Graph = inScratch(c.Graph)
-	e, err := rehearsal.planExpiry(ctx, ref, head)
+func (s *sweep) rehearse(ctx context.Context, head *graph.Commit) (*graph.Commit, doubts, error) {
+	s.Cleanup = new(*s.Cleanup)
+	s.Graph = inScratch(s.Graph)
+	e, err := s.planExpiry(ctx, s.start, head)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, nil, err
 	}
-	updates, err := e.draft(ctx, ref, head)
+	updates, expired, err := e.draft(ctx, s.start, head)
 	if err == nil && len(updates) > 0 {
-		head, err = rehearsal.Graph.Begin(ref).Prepare(ctx, ref, head, graph.About(c.About), updates)
+		head, err = s.Graph.Begin(s.start).Prepare(ctx, s.start, head, graph.About(s.About), updates)
 	}
-	return rehearsal, head, e.refused, err
+	s.rehearsed = expired
+	return head, e.refused, err
 }

@@ -40,20 +40,24 @@ type reach struct {
 	pruned map[string]bool
 	// histories holds, by UUID, a history of each table whose every snapshot has been added.
 	histories map[string]*native.History
+	// outside holds, by UUID, the files outside the root that each table names: their normal locations and sizes.
+	outside map[string]map[string]int64
 }
 
 func newReach(g *graph.Graph, listing sizes) *reach {
 	return &reach{
 		graph: g, listing: listing,
 		seen: map[string]bool{}, doubts: doubts{}, losses: doubts{}, pruned: map[string]bool{},
-		histories: map[string]*native.History{},
+		histories: map[string]*native.History{}, outside: map[string]map[string]int64{},
 	}
 }
 
-// fork returns a partial reach that starts with the objects of r.
+// fork returns a partial reach that starts with the objects of r. Of files outside, it holds only those that it
+// finds in lists and manifests which r has not read, and a few that r has too.
 func (r *reach) fork() *reach {
 	return &reach{
 		graph: r.graph, partial: true, seen: maps.Clone(r.seen), doubts: doubts{}, histories: maps.Clone(r.histories),
+		outside: map[string]map[string]int64{},
 	}
 }
 
@@ -69,10 +73,17 @@ func (r *reach) first(key string) bool {
 // unread goes by table, so that each table which names a bad file finds that out.
 func (r *reach) unread(tableUUID, file string) bool { return r.first("/" + tableUUID + " " + file) }
 
-func (r *reach) addLocation(location string) {
+func (r *reach) addLocation(tableUUID, location string, bytes int64) {
 	if key, inside := native.KeyOf(r.graph, location); inside {
 		r.first(key)
+		return
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outside[tableUUID] == nil {
+		r.outside[tableUUID] = map[string]int64{}
+	}
+	r.outside[tableUUID][storage.Normal(location)] = bytes
 }
 
 // addHistory adds the commit from and its ancestors down to floor, stopping at one that it has.
@@ -160,7 +171,7 @@ func (r *reach) addFiles(ctx context.Context, t *native.Table) error {
 	}
 	var unlisted []namedFile
 	visit := func(location string, bytes int64) {
-		r.addLocation(location)
+		r.addLocation(t.UUID(), location, bytes)
 		// What has no size is read anyway.
 		if r.partial || bytes < 0 || r.listing.shows(r.graph, t.UUID(), location, bytes) {
 			return
@@ -225,7 +236,7 @@ func (r *reach) addPendingOf(ctx context.Context, entry graph.Entry, manifests [
 			return err
 		}
 		for _, location := range locations {
-			r.addLocation(location)
+			r.addLocation(entry.UUID, location, 0)
 		}
 	}
 	return nil

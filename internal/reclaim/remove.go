@@ -65,38 +65,79 @@ func (s *sweep) spared(keys []string) map[string]bool {
 	return spared
 }
 
-// remove deletes the condemned files, or for a preview only counts them.
+// remove deletes the condemned files and then those outside the root, or for a preview only counts them.
 func (s *sweep) remove(ctx context.Context, result *record.Result) error {
-	lasting, deleted := context.WithoutCancel(ctx), map[string]bool{}
-	count := func(commits uint64, objects []storage.Object) error {
-		for _, object := range objects {
-			deleted[object.Key] = true
-		}
-		result.Outcome = tally(result.Outcome, commits, uint64(len(objects)), bytesOf(objects))
-		if !s.Confirm || s.Note == nil || commits == 0 && len(objects) == 0 {
-			return nil
-		}
-		return s.Note(lasting, *result)
+	r := &removal{sweep: s, result: result}
+	r.progress = contract.Progress{FilesTotal: uint64(len(s.garbage)), BytesTotal: bytesOf(s.garbage)}
+	for _, table := range s.outside {
+		r.progress.FilesTotal += uint64(len(table.garbage))
+		r.progress.BytesTotal += bytesOf(objectsOf(table.sorted()))
 	}
-	if err := count(s.dropped, nil); err != nil {
+	if s.dropped > 0 {
+		result.Outcome = tally(result.Outcome, s.dropped, 0, 0)
+		err := r.note(ctx)
+		if err != nil {
+			return err
+		}
+	}
+	s.report(r.progress)
+	err := r.inRoot(ctx)
+	if err != nil {
 		return err
 	}
-	progress := contract.Progress{FilesTotal: uint64(len(s.garbage)), BytesTotal: bytesOf(s.garbage)}
-	s.report(progress)
-	for objects := range slices.Chunk(s.garbage, deleteChunk) {
+	return r.outsideRoot(ctx)
+}
+
+// removal is the last step of a sweep, which keeps its result and its progress up to date.
+type removal struct {
+	*sweep
+	result   *record.Result
+	progress contract.Progress
+}
+
+func (r *removal) note(ctx context.Context) error {
+	if !r.Confirm || r.Note == nil {
+		return nil
+	}
+	return r.Note(context.WithoutCancel(ctx), *r.result)
+}
+
+// count takes deleted files, by table key.
+func (r *removal) count(ctx context.Context, byTable map[string][]storage.Object) error {
+	if len(byTable) == 0 {
+		return nil
+	}
+	r.result.Outcome = withRemoved(r.result.Outcome, byTable)
+	for _, files := range byTable {
+		r.progress.FilesDone += uint64(len(files))
+		r.progress.BytesDone += bytesOf(files)
+	}
+	err := r.note(ctx)
+	r.report(r.progress)
+	return err
+}
+
+func (r *removal) inRoot(ctx context.Context) error {
+	deleted := map[string]bool{}
+	for objects := range slices.Chunk(r.garbage, deleteChunk) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		gone, err := s.delete(lasting, objects)
-		if err := cmp.Or(err, count(0, gone)); err != nil {
+		gone, err := r.delete(context.WithoutCancel(ctx), objects)
+		byTable := map[string][]storage.Object{}
+		for _, object := range gone {
+			deleted[object.Key] = true
+			key := r.keys[native.OwnerOf(object.Key)]
+			byTable[key] = append(byTable[key], object)
+		}
+		err = cmp.Or(err, r.count(ctx, byTable))
+		if err != nil {
 			return err
 		}
-		progress.FilesDone += uint64(len(gone))
-		progress.BytesDone += bytesOf(gone)
-		s.report(progress)
 	}
-	for _, list := range s.lists {
-		if err := s.retire(ctx, list, deleted); err != nil {
+	r.garbage = nil
+	for _, list := range r.lists {
+		if err := r.retire(ctx, list, deleted); err != nil {
 			return cmp.Or(context.Cause(ctx), fault.Internal(err, "files cannot be deleted"))
 		}
 	}
@@ -104,7 +145,8 @@ func (s *sweep) remove(ctx context.Context, result *record.Result) error {
 }
 
 // retire carries out what is left of a condemned list. The cleanup that wrote it may have been misled by
-// damage, so a file that a retained commit needs is passed over, and a list with a file in doubt has to wait.
+// damage, so a file that a retained commit needs is passed over, and a list has to wait if one of its files is
+// in doubt, or of a table that was not selected.
 func (s *sweep) retire(ctx context.Context, list string, deleted map[string]bool) error {
 	keys, err := s.Graph.ReadCondemned(ctx, list)
 	if err != nil {
@@ -113,8 +155,11 @@ func (s *sweep) retire(ctx context.Context, list string, deleted map[string]bool
 	passed := map[string]bool{}
 	for _, key := range keys {
 		needed := s.live.seen[key]
+		if s.live.doubts.cover(key) || s.scope.spares(key) {
+			return nil
+		}
 		// A list that is newer than this attempt may be of a cleanup that retains fewer commits. That one finishes it.
-		if s.live.doubts.cover(key) || needed && !slices.Contains(s.start.Condemned, list) {
+		if needed && !slices.Contains(s.start.Condemned, list) {
 			return nil
 		}
 		passed[key] = needed || deleted[key]

@@ -27,13 +27,18 @@ const (
 	stagedKey = "wap.id"
 )
 
-// Policy is a cleanup's say in which snapshots a table keeps. A branch's own settings come before it.
+// Policy is a cleanup's say in which snapshots a table keeps.
 type Policy struct {
-	// RetainLast and OlderThan, if set, take the place of the table's history.expire properties.
+	// RetainLast and OlderThan, if set, take the place of the table's history.expire properties, but not of a
+	// branch's own settings.
 	RetainLast *uint64
 	OlderThan  *time.Duration
-	// DefaultAge is for a table that sets no age. In such a table, a snapshot staged for an audit stays for StagedAge at least.
+	// DefaultAge is for a table that sets no age. In such a table, a snapshot staged for an audit stays for
+	// StagedAge at least.
 	DefaultAge, StagedAge time.Duration
+	// LeastCount and LeastAge lengthen any shorter retention, be it a table's or a branch's.
+	LeastCount uint64
+	LeastAge   time.Duration
 }
 
 // Due is what a table no longer keeps.
@@ -48,6 +53,7 @@ func (d Due) Empty() bool { return len(d.Snapshots)+len(d.Refs) == 0 }
 
 // retention decides which snapshots a table keeps. It depends on the metadata, the policy and the time alone.
 type retention struct {
+	policy    Policy
 	metadata  table.Metadata
 	now       time.Time
 	snapshots map[int64]*table.Snapshot
@@ -57,7 +63,7 @@ type retention struct {
 }
 
 func (p Policy) retention(metadata table.Metadata, now time.Time) (*retention, error) {
-	r := &retention{metadata: metadata, now: now, snapshots: map[int64]*table.Snapshot{}}
+	r := &retention{policy: p, metadata: metadata, now: now, snapshots: map[int64]*table.Snapshot{}}
 	for _, snapshot := range metadata.Snapshots() {
 		r.snapshots[snapshot.SnapshotID] = &snapshot
 	}
@@ -81,9 +87,9 @@ func (p Policy) retention(metadata table.Metadata, now time.Time) (*retention, e
 func (p Policy) age(metadata table.Metadata) (time.Duration, error) {
 	own, err := wholeProperty(metadata.Properties(), maxAgeProperty, p.DefaultAge.Milliseconds())
 	if p.OlderThan != nil {
-		return *p.OlderThan, err
+		return max(*p.OlderThan, p.LeastAge), err
 	}
-	return durationOf(own, time.Millisecond), err
+	return max(durationOf(own, time.Millisecond), p.LeastAge), err
 }
 
 // collects is false for a table whose files may be another's. As in Java, any value but true means that.
@@ -202,9 +208,9 @@ func (r *retention) branchKeeps(ref table.SnapshotRef, ancestry []*table.Snapsho
 		atLeast = int64(*ref.MinSnapshotsToKeep)
 	}
 	if ref.MaxSnapshotAgeMs != nil {
-		age = durationOf(*ref.MaxSnapshotAgeMs, time.Millisecond)
+		age = max(durationOf(*ref.MaxSnapshotAgeMs, time.Millisecond), r.policy.LeastAge)
 	}
-	count := 0
+	count := int(min(r.policy.LeastCount, uint64(len(ancestry))))
 	for count < len(ancestry) && (int64(count) < atLeast || r.younger(ancestry[count], age)) {
 		count++
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/storage"
@@ -23,11 +24,24 @@ const defaultRetention = 7 * 24 * time.Hour
 type sweep struct {
 	*Cleanup
 	// start is main as the attempt first saw it.
-	start   graph.Ref
+	start graph.Ref
+	// rehearsed lists the tables that a preview's commit would take something from.
+	rehearsed contract.Outcome
+	// keys holds the keys of the head's catalog tables, by UUID.
+	keys map[string]string
+
 	floor   uint64
 	dropped uint64
 	live    *reach
+	// claimed holds what the commits that open runs have claimed reach besides.
+	claimed []*reach
 	garbage []storage.Object
+	// outside holds the sweeps of the tables that have files to delete outside the root, and refused those
+	// tables that allow it and cannot have it done.
+	outside []*outsideSweep
+	refused doubts
+	// rechecked is the last head that those files were held against.
+	rechecked string
 	// lists are the condemned lists to carry out, once main names them.
 	lists []string
 	held  time.Duration
@@ -41,11 +55,20 @@ func (s *sweep) survey(ctx context.Context, head *graph.Commit, refused doubts) 
 	if err != nil {
 		return err
 	}
-	oldest, err := s.oldestRetained(ctx, s.start, head, runs, 0)
+	oldest, err := s.oldestRetained(ctx, s.start, head, runs)
 	if err != nil {
 		return err
 	}
 	s.floor, s.dropped = oldest.Depth, oldest.Depth-s.start.Floor
+
+	entries, err := catalogEntries(ctx, s.Graph, head)
+	if err != nil {
+		return err
+	}
+	s.keys = map[string]string{}
+	for _, entry := range entries {
+		s.keys[entry.UUID] = entry.Key
+	}
 
 	objects, listing, err := list(ctx, s.Graph, "")
 	if err != nil {
@@ -61,13 +84,17 @@ func (s *sweep) survey(ctx context.Context, head *graph.Commit, refused doubts) 
 	if err != nil {
 		return err
 	}
+	err = s.chooseOutside(ctx, entries)
+	if err != nil {
+		return err
+	}
 	once, err := s.onceReached(ctx, oldest)
 	if err != nil {
 		return err
 	}
 	s.garbage = slices.DeleteFunc(objects, func(object storage.Object) bool {
 		graced := s.Grace > 0 && !once.seen[object.Key] && time.Since(object.Modified) <= s.Grace
-		return graced || object.Key == graph.RefKey
+		return graced || object.Key == graph.RefKey || s.scope.spares(object.Key)
 	})
 
 	now, err := s.Graph.Ref(ctx)
@@ -77,7 +104,11 @@ func (s *sweep) survey(ctx context.Context, head *graph.Commit, refused doubts) 
 	if now.Head == s.start.Head {
 		now.Head = head.ID // a preview's head may be a rehearsed one
 	}
-	return s.spare(ctx, now)
+	err = s.spare(ctx, now)
+	if err != nil {
+		return err
+	}
+	return s.markOutside(ctx, once)
 }
 
 // list returns the graph's objects under a prefix, and their sizes by key.
@@ -97,7 +128,7 @@ func list(ctx context.Context, g *graph.Graph, prefix string) ([]storage.Object,
 // onceReached returns the files that need no grace, because a commit reached them or a cleanup has condemned them.
 func (s *sweep) onceReached(ctx context.Context, oldest *graph.Commit) (*reach, error) {
 	once := s.live.fork()
-	if s.Grace > 0 && s.dropped > 0 {
+	if s.dropped > 0 && (s.Grace > 0 || len(s.outside) > 0) {
 		err := once.addHistory(ctx, oldest.Parent, s.start.Floor)
 		if err != nil {
 			return nil, err
@@ -116,17 +147,16 @@ func (s *sweep) onceReached(ctx context.Context, oldest *graph.Commit) (*reach, 
 }
 
 // oldestRetained finds where retained history will start. History stays unbroken,
-// so one commit that must stay keeps all the newer ones. coming commits will
-// follow head; if only they stay, it returns nil.
+// so one commit that must stay keeps all the newer ones.
 func (c *Cleanup) oldestRetained(
-	ctx context.Context, ref graph.Ref, head *graph.Commit, runs []OpenRun, coming uint64,
+	ctx context.Context, ref graph.Ref, head *graph.Commit, runs []OpenRun,
 ) (*graph.Commit, error) {
 	keep, age := uint64(1), defaultRetention
 	if c.Keep != nil {
 		keep, age = *c.Keep, math.MinInt64
 	}
 	if c.OlderThanMS != nil {
-		age = time.Duration(min(*c.OlderThanMS, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
+		age = millisecondsOf(*c.OlderThanMS)
 	}
 	var oldest *graph.Commit
 	for commit, err := range c.Graph.History(ctx, head.ID, ref.Floor) {
@@ -136,7 +166,7 @@ func (c *Cleanup) oldestRetained(
 		needed := slices.ContainsFunc(runs, func(run OpenRun) bool {
 			return run.Input == commit.ID || run.Claim != nil && commit.Depth+1 >= run.Claim.Depth
 		})
-		if needed || head.Depth+coming-commit.Depth < max(keep, 1) || time.Since(commit.CreatedAt) < age {
+		if needed || head.Depth-commit.Depth < max(keep, 1) || time.Since(commit.CreatedAt) < age {
 			oldest = commit
 		}
 	}
@@ -164,6 +194,7 @@ func (s *sweep) spare(ctx context.Context, ref graph.Ref) error {
 		return err
 	}
 	needed := s.live
+	s.claimed = nil
 	for _, run := range runs {
 		if run.Claim == nil {
 			continue
@@ -174,6 +205,7 @@ func (s *sweep) spare(ctx context.Context, ref graph.Ref) error {
 			return err
 		}
 		maps.Copy(s.live.doubts, needed.doubts)
+		s.claimed = append(s.claimed, needed)
 	}
 	s.garbage = slices.DeleteFunc(s.garbage, func(object storage.Object) bool {
 		ofRun := func(run OpenRun) bool { return strings.HasPrefix(object.Key, warehouse.RunPrefix(run.Nonce)) }

@@ -41,16 +41,23 @@ func CleanupOutcome(previewed bool) contract.Outcome {
 
 // Undone is a table's outcome when none of its work is published.
 func Undone(outcome contract.TableOutcome, state contract.TableState, reason contract.DeferReason, detail string) contract.TableOutcome {
-	return contract.TableOutcome{
+	undone := contract.TableOutcome{
 		TypeKey: outcome.TypeKey, Outcome: state, Reason: reason, Detail: detail,
 		DurationMS: outcome.DurationMS, SourceBytes: outcome.SourceBytes,
 	}
+	if outcome.SnapshotsExpired != nil {
+		undone.SnapshotsExpired = new(uint64)
+	}
+	return undone
 }
 
 // Unpublished corrects the outcome of a run whose commit did not land, so that
 // it claims no work.
 func Unpublished(outcome contract.Outcome, cancelled bool) contract.Outcome {
 	state, reason, detail := contract.TableFailed, contract.DeferReason(""), "the rewrite was staged but not published"
+	if outcome.Kind == contract.KindCleanup {
+		detail = "the expiry was staged but not published"
+	}
 	if cancelled {
 		state, reason, detail = contract.TableDeferred, contract.DeferCancelled, ""
 	}

@@ -122,9 +122,9 @@ func (t *Table) Apply(ctx context.Context, stage *tables.Stage, change tables.Ch
 	return t.Succeed(ctx, stage, next)
 }
 
-// Expire stages the table without some snapshots.
-func (t *Table) Expire(ctx context.Context, stage *tables.Stage, ids []int64) (*Table, error) {
-	next, err := t.Table.Expire(ids)
+// Expire stages the table without some snapshots, and without some branches and tags.
+func (t *Table) Expire(ctx context.Context, stage *tables.Stage, ids []int64, refs ...string) (*Table, error) {
+	next, err := t.Table.Expire(ids, refs...)
 	if err != nil {
 		return nil, err
 	}

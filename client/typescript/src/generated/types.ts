@@ -1274,7 +1274,7 @@ export interface TableOutcome {
   /** SnapshotsExpired is set by a cleanup, and RefsExpired counts the branches and tags that it removed. */
   snapshots_expired?: bigint | null;
   refs_expired?: bigint;
-  /** FilesRemoved counts what a cleanup deleted in an attached catalog. OrphansRemoved is the part that nothing named. */
+  /** FilesRemoved counts what a cleanup deleted of this table. OrphansRemoved is the part that nothing named. */
   files_removed?: bigint;
   orphans_removed?: bigint;
   bytes_removed?: bigint;
