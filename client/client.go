@@ -19,7 +19,10 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 )
 
-const jsonType = contract.MediaJSON
+const (
+	jsonType        = contract.MediaJSON
+	maxRefusalBytes = 1 << 20
+)
 
 // Client talks to one server. It is safe for concurrent use.
 type Client struct {
@@ -87,6 +90,18 @@ func (c *Client) sendJSON(ctx context.Context, method, path string, request any)
 
 // send returns the body of a successful answer, which the caller closes.
 func (c *Client) send(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
+	response, err := c.do(ctx, method, path, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
+	}
+	return nil, refusalOf(response)
+}
+
+// do returns any answer, whose body the caller closes.
+func (c *Client) do(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
 	if err != nil {
 		return nil, notSent(contract.CodeBadRequest, contract.RemedyFix, err)
@@ -100,13 +115,8 @@ func (c *Client) send(ctx context.Context, method, path, contentType string, bod
 		return nil, notSent(contract.CodeServiceUnavailable, contract.RemedyRetry, fmt.Errorf("the server cannot be reached; check its URL, and that it is running: %w", failure))
 	} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return nil, notSent(contract.CodeBadRequest, contract.RemedyFix, err)
-	} else if err != nil {
-		return nil, err
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return response.Body, nil
-	}
-	return nil, refusalOf(response)
+	return response, err
 }
 
 // notSent describes a request that certainly did not reach the server.
@@ -115,10 +125,14 @@ func notSent(code contract.ErrorCode, remedy contract.Remedy, cause error) error
 }
 
 func refusalOf(response *http.Response) error {
-	refusal, err := decode[contract.Error](http.MaxBytesReader(nil, response.Body, 1<<20))
+	refusal, err := decode[contract.Error](http.MaxBytesReader(nil, response.Body, maxRefusalBytes))
 	if err == nil && refusal.Code != "" {
 		return &refusal
 	}
+	return foreignAnswer(response)
+}
+
+func foreignAnswer(response *http.Response) error {
 	foreign := fmt.Errorf("the answer was %s, and did not come from Graphkeep; check the URL and any proxy", response.Status)
 	if response.StatusCode < http.StatusInternalServerError && response.StatusCode != http.StatusRequestTimeout {
 		return notSent(contract.CodeBadRequest, contract.RemedyFix, foreign)

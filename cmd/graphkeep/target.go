@@ -165,6 +165,7 @@ type graphData interface {
 	Get(context.Context, contract.GetRequest) ([]byte, error)
 	Neighbors(context.Context, contract.NeighborsRequest) (contract.Neighbors, error)
 	DryRun(context.Context, contract.DryRunRequest) (contract.DryRun, error)
+	Register(ctx context.Context, namespace []string, name, metadataFile string) (location string, _ error)
 }
 
 // direct is a graph or a catalog that is worked on in this process. A catalog may have no cluster.
