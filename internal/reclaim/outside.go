@@ -177,8 +177,8 @@ func (t *outsideSweep) check(ctx context.Context) error {
 		return fault.Invalid("the table sets gc.enabled to false, so nothing is deleted outside the root")
 	}
 	if t.overlapping != "" {
-		return fault.Invalid("the table's location overlaps that of table %.160q, so nothing is deleted outside the root",
-			t.overlapping)
+		return fault.Invalid("the table's location overlaps that of table %.160q, "+
+			"so nothing is deleted outside the root", t.overlapping)
 	}
 	// No metadata file is old enough to go: those of the former catalog are what shows if it still writes.
 	err := t.markOldMetadata(ctx, math.MaxInt64, false)

@@ -22,7 +22,7 @@ func TestCleanupShowsATableThatFailedAndCleansTheRest(t *testing.T) {
 
 	preview := sh.try("cleanup", "--target", root, "--keep", "1")
 	require.Zero(t, preview.code)
-	require.Regexp(t, `node:Person +failed +the manifest list .* a stored file is missing`, preview.stdout)
+	require.Regexp(t, `node:Person +failed [0 ]+B +the manifest list .* a stored file is missing`, preview.stdout)
 	require.Contains(t, preview.stderr, "warning: table node:Person failed")
 	require.Contains(t, preview.stderr, list, "the log names the file")
 
