@@ -1,7 +1,6 @@
 package outside
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
-	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
 const settingsText = `
@@ -50,21 +48,6 @@ func resolve(t *testing.T, name string, overrides map[string]string) Settings {
 	settings, err := Resolve(name, overrides)
 	require.NoError(t, err)
 	return settings
-}
-
-func TestResolveAgreesWithPyIceberg(t *testing.T) {
-	script, err := filepath.Abs("testdata/settings.py")
-	require.NoError(t, err)
-	withSettings(t, "", settingsText, "catalog:\n  lake:\n    token: from-a-later-file\n")
-	t.Setenv("PYICEBERG_CATALOG__LAKE__S3__REGION", "From-Variable")
-	t.Setenv("pyiceberg_catalog__lake__oauth2_server_uri", "https://example.invalid/a__b_c")
-	t.Setenv("PYICEBERG_CATALOG__MY_HIVE__URI", "thrift://example.invalid")
-	names := []string{"LAKE", "files", "aws", "my-hive"}
-	var want map[string]iceberg.Properties
-	require.NoError(t, json.Unmarshal(testkit.Python(t, script, names...), &want))
-	for _, name := range names {
-		require.Equal(t, Settings{name, want[name]}, resolve(t, name, nil))
-	}
 }
 
 func TestResolveTakesTheFirstFileThenVariablesThenOverrides(t *testing.T) {

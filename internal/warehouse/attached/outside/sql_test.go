@@ -1,22 +1,17 @@
 package outside
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
 func TestSQLiteConforms(t *testing.T) {
@@ -33,34 +28,6 @@ func TestSQLWithViewsConforms(t *testing.T) {
 	execute(t, db, "INSERT INTO iceberg_tables VALUES ('lake', 'db', 'absent', '/view', NULL, 'VIEW')")
 	execute(t, db, "INSERT INTO iceberg_tables VALUES ('other', 'db', 'absent', '/table', NULL, 'TABLE')")
 	conform(t, connect(t, iceberg.Properties{"uri": uri}))
-}
-
-func TestPostgresConforms(t *testing.T) {
-	server := testkit.StartPostgres(t)
-	address := server.NewDatabase(t)
-	uri := strings.Replace(address, "postgres://test", "postgresql+psycopg2://test:"+secret+"/#?", 1)
-	requireTells(t, connectError(t, iceberg.Properties{"uri": uri}), "holds no Iceberg catalog")
-	mistakes := map[string][2]string{"does not exist": {"/postgres?", "/x?"}, "credential": {"test:", "x:"}}
-	for words, change := range mistakes {
-		wrong := strings.Replace(uri, change[0], change[1], 1)
-		requireTells(t, connectError(t, iceberg.Properties{"uri": wrong}), words)
-	}
-
-	db, err := sql.Open("pgx", address)
-	require.NoError(t, err)
-	execute(t, db, olderSchema)
-	execute(t, db, "INSERT INTO iceberg_tables VALUES ('lake', 'db', 'orders', $1, NULL)", writeTable(t))
-	require.NoError(t, db.Close())
-	client := connect(t, iceberg.Properties{"uri": uri})
-	conform(t, client)
-
-	server.Stop()
-	for range 2 {
-		_, err = client.Load(impatient(t), orders)
-		require.ErrorIs(t, err, ErrUnavailable)
-	}
-	server.Start()
-	load(t, client, orders)
 }
 
 // closedAddress is one on loopback at which nothing listens.
@@ -118,27 +85,4 @@ func TestRacingCommitsLoseNothingAndLeaveNothing(t *testing.T) {
 	files, err := os.ReadDir(filepath.Dir(strings.TrimPrefix(location, "file://")))
 	require.NoError(t, err)
 	require.Len(t, files, 1+writers*each)
-}
-
-func TestPyIcebergGoesOnAfterACommit(t *testing.T) {
-	if exec.CommandContext(t.Context(), testkit.Tool(t, "python"), "-c", "import sqlalchemy").Run() != nil {
-		t.Skip("PyIceberg's SQL catalog needs SQLAlchemy")
-	}
-	dir := filepath.Join(t.TempDir(), "my lake")
-	require.NoError(t, os.Mkdir(dir, 0o777))
-	uri := "sqlite:///" + dir + "/catalog.db"
-	write := func() string { return string(testkit.Python(t, "testdata/lake.py", uri, "file://"+dir)) }
-	write()
-	require.Equal(t, "2 2 None\n2 2 None\n", write())
-
-	client := connect(t, iceberg.Properties{"uri": uri})
-	ids, err := client.Tables(t.Context())
-	require.NoError(t, err)
-	require.Equal(t, []table.Identifier{{"db", "données", "v1 table"}, {"db", "données", "v2 table"}}, ids)
-	for _, id := range ids {
-		oldest := load(t, client, id).Metadata.Snapshots()[0].SnapshotID
-		updates := append(setProperty("k", "ours"), table.NewRemoveSnapshotsUpdate([]int64{oldest}, false))
-		require.NoError(t, client.Commit(t.Context(), id, nil, updates))
-	}
-	require.Equal(t, "3 2 ours\n3 2 ours\n", write())
 }

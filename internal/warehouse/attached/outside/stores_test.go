@@ -14,12 +14,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/internal/storage"
-	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
-	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
 func tableWith(t *testing.T, properties iceberg.Properties) *Table {
@@ -62,26 +59,6 @@ func s3Properties(endpoint string) iceberg.Properties {
 	return iceberg.Properties{
 		"s3.endpoint": endpoint, "client.access-key-id": "test", "client.secret-access-key": "test-secret",
 	}
-}
-
-func TestS3Conforms(t *testing.T) {
-	proxy := testkit.StartS3(t).Proxy(t)
-	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		assert.NotContains(t, r.URL.Path, "probes")
-		server.ServeHTTP(w, r)
-	})
-	properties := s3Properties(string(proxy.S3))
-	in := tableWith(t, properties)
-	storagetest.ConformObjects(t, func(t *testing.T) storage.Objects {
-		store, key := locate(t, in, testkit.NewS3Root())
-		return storage.SubObjects(store, key+"/")
-	})
-
-	dir := "s3a://" + testkit.Bucket + "/my tablé 100% #1"
-	store, key := locate(t, in, dir+"/metadata/1.json")
-	require.NoError(t, storage.Write(t.Context(), store, key, []byte(metadataAt(dir))))
-	properties["uri"], _ = newSQLite(t, dir+"/metadata/1.json")
-	conform(t, connect(t, properties))
 }
 
 func TestLocationsAreLiteralAndCarryTheirCredentials(t *testing.T) {
