@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -36,7 +37,7 @@ type CatalogCleanup struct {
 	Log      *slog.Logger
 	Progress func(contract.Progress)
 
-	neighbours func() (overlaps, error)
+	neighbours func() (*neighbours, error)
 }
 
 // Run previews or performs the cleanup. With an error, the result still tells what was removed.
@@ -44,7 +45,7 @@ func (c *CatalogCleanup) Run(ctx context.Context) (record.Result, error) {
 	// A cached copy would hide damage.
 	c = new(*c)
 	c.Catalog = c.Catalog.Fresh()
-	c.neighbours = sync.OnceValues(func() (overlaps, error) { return findOverlaps(ctx, c.Catalog, c.Log) })
+	c.neighbours = sync.OnceValues(func() (*neighbours, error) { return findNeighbours(ctx, c.Catalog, c.Log) })
 	started, direct := time.Now(), c.Book == nil
 	if direct {
 		c.Book = record.DirectBook(record.CleanupOutcome(!c.confirmed()))
@@ -112,11 +113,16 @@ func (c *CatalogCleanup) conclude(ctx context.Context, t *tableCleanup, err erro
 		// A later attempt takes the table up again.
 		return cmp.Or(context.Cause(ctx), err)
 	case stops:
-		outcome.Outcome, outcome.Detail = contract.TableOptimized, "the run stopped, and the next cleanup deletes the rest"
+		outcome.Outcome = contract.TableOptimized
+		outcome.Detail = "the run stopped, and the next cleanup deletes the rest"
 	case conflicts && !changed:
-		outcome.Outcome, outcome.Reason, outcome.Detail = contract.TableDeferred, contract.DeferConflict, string(conflict)
+		outcome.Outcome, outcome.Reason = contract.TableDeferred, contract.DeferConflict
+		outcome.Detail = string(conflict)
+	case conflicts:
+		outcome.Outcome, outcome.Detail = contract.TableOptimized, "no file was deleted: "+string(conflict)
 	case err != nil:
-		outcome.Outcome, outcome.Detail = contract.TableFailed, fault.Detail(ctx, c.Log.With("table", outcome.TypeKey), err)
+		outcome.Outcome = contract.TableFailed
+		outcome.Detail = fault.Detail(ctx, c.Log.With("table", outcome.TypeKey), err)
 	case changed:
 		outcome.Outcome = contract.TableOptimized
 	default:
@@ -179,7 +185,7 @@ func (t *tableCleanup) survey(ctx context.Context) error {
 	}
 	if len(s.garbage)+len(s.lists) > 0 || !t.due.Empty() {
 		t.sweep = s
-		return t.checkNeighbours()
+		return t.spareNeighbours(ctx, s)
 	}
 	return nil
 }
@@ -224,6 +230,7 @@ func (t *tableCleanup) reload(ctx context.Context, s *tableSweep) (*attached.Tab
 
 func (t *tableCleanup) mark(ctx context.Context, s *tableSweep, table *tables.Table) error {
 	request := t.run.Request
+	s.table = table
 	if err := s.markExpired(ctx, table, t.due); err != nil {
 		return err
 	}
@@ -243,12 +250,39 @@ func (t *tableCleanup) mark(ctx context.Context, s *tableSweep, table *tables.Ta
 	return s.checkSpellings()
 }
 
-func (t *tableCleanup) checkNeighbours() error {
-	overlaps, err := t.run.neighbours()
-	if other, shared := overlaps[t.choice.Key]; shared {
-		return fault.Invalid("the table's location overlaps that of table %.160q, so neither can tell which files are its own", other)
+// spareNeighbours refuses a table that overlaps another of its catalog, and leaves to the others what may be theirs.
+func (t *tableCleanup) spareNeighbours(ctx context.Context, s *tableSweep) error {
+	key := t.choice.Key
+	near, err := t.run.neighbours()
+	if err != nil {
+		return err
 	}
-	return err
+	if other, found := near.overlapping(key, s.paths); found {
+		return fault.Invalid("the table's location overlaps that of table %.160q, "+
+			"so neither can tell which files are its own", other)
+	}
+	maps.DeleteFunc(s.garbage, func(location string, _ garbage) bool {
+		_, found := near.landlord(key, location)
+		return found
+	})
+	// A table that was registered twice and then moved still names its old files.
+	for _, other := range near.byUUID[s.table.UUID()] {
+		if other == key {
+			continue
+		}
+		twin, err := t.run.Catalog.Open(ctx, other)
+		if err == nil {
+			err = s.spare(ctx, twin.Table)
+		}
+		if err != nil && (ctx.Err() != nil || warehouse.Halts(err)) {
+			return err
+		}
+		if err != nil {
+			return fault.Because(fault.Invalid("table %.160q has the same UUID, and may need the same files, "+
+				"but what it needs cannot be told", other), err)
+		}
+	}
+	return nil
 }
 
 // clean commits the expiry and deletes, or for a preview only counts.
@@ -313,7 +347,12 @@ func (t *tableCleanup) expire(ctx context.Context) error {
 	planned, outcome := setOf(t.due.Snapshots), t.outcome
 	draft := func(ctx context.Context, current *attached.Table) (*attached.Commit, record.Result, error) {
 		due, err := policyOf(c.Request).Due(current.Metadata, time.Now())
+		if err != nil {
+			return nil, record.Result{}, err
+		}
 		due.Snapshots = slices.DeleteFunc(due.Snapshots, func(id int64) bool { return !planned[id] })
+		// A new tag may keep a snapshot that needs a witness.
+		due.Snapshots, err = current.SpareWitnesses(ctx, due.Snapshots)
 		if due.Empty() || err != nil {
 			return nil, record.Result{}, err
 		}

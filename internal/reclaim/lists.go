@@ -3,29 +3,37 @@ package reclaim
 import (
 	"context"
 	"errors"
-	"path"
+	"io/fs"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // Once an expiry has landed, nothing names its files. So their list is first stored beside the table's metadata,
-// where any later cleanup finds it. That one checks each file again, so the list of an expiry that was lost is harmless.
+// where any later cleanup finds it. That one checks each file again, so the list of a lost expiry is harmless.
 
 const listPrefix, listSuffix = "graphkeep-cleanup-", ".json"
 
 // listFormat maps locations to sizes.
 var listFormat = storage.Format[map[string]int64]{Name: "list of expired files", Version: 1}
 
-func isList(name string) bool {
-	return strings.HasPrefix(name, listPrefix) && strings.HasSuffix(name, listSuffix)
+// listStart has the table's UUID, since tables may share a metadata directory. A table cannot check another's list.
+func (s *tableSweep) listStart() string {
+	return s.paths.Metadata + "/" + listPrefix + s.table.UUID() + "-"
+}
+
+func (s *tableSweep) isList(location string) bool {
+	return strings.HasSuffix(location, listSuffix) && strings.HasPrefix(location, s.listStart())
 }
 
 // listsLeft returns the lists that earlier cleanups stored.
 func (s *tableSweep) listsLeft() (lists []string) {
 	for location := range s.listing {
-		if directory, name := path.Split(location); isList(name) && directory == s.paths.Metadata+"/" {
+		if s.isList(location) {
 			lists = append(lists, location)
 		}
 	}
@@ -47,8 +55,26 @@ func (s *tableSweep) markListed(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for location, bytes := range *files {
-			s.mark(location, bytes)
+		if err := s.markRemaining(ctx, *files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// markRemaining looks for each file that no listing covers, so that none is counted as removed a second time.
+func (s *tableSweep) markRemaining(ctx context.Context, files map[string]int64) error {
+	locations := slices.Collect(maps.Keys(files))
+	gone, err := pipeline.Map(ctx, locations, reachWorkers, func(ctx context.Context, location string) (bool, error) {
+		unlisted := under(location, s.paths.Data) && !under(location, s.listed...)
+		return unlisted && errors.Is(s.table.CheckPresent(ctx, location, 0), fs.ErrNotExist), nil
+	})
+	if err != nil {
+		return err
+	}
+	for i, location := range locations {
+		if !gone[i] {
+			s.mark(location, files[location])
 		}
 	}
 	return nil
@@ -66,7 +92,7 @@ func (s *tableSweep) writeList(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	list := s.paths.Metadata + "/" + listPrefix + storage.NewID() + listSuffix
+	list := s.listStart() + storage.NewID() + listSuffix
 	store, key, err := s.locate(ctx, list)
 	if err == nil {
 		err = storage.Write(ctx, store, key, data)

@@ -70,10 +70,9 @@ func (s *sweep) chooseOutside(ctx context.Context, entries []graph.Entry) error 
 	if err != nil {
 		return err
 	}
-	var keys []string
-	var paths []tables.Paths
+	var places []neighbour
 	for i, one := range all {
-		keys, paths = append(keys, entries[i].Key), append(paths, one.paths)
+		places = append(places, neighbour{entries[i].Key, entries[i].UUID, one.paths})
 		if one.table != nil {
 			s.outside = append(s.outside, one.table)
 		}
@@ -81,9 +80,9 @@ func (s *sweep) chooseOutside(ctx context.Context, entries []graph.Entry) error 
 	if len(s.outside) == 0 {
 		return nil
 	}
-	overlapping := overlapsOf(keys, paths)
+	near := newNeighbours(places)
 	for _, table := range s.outside {
-		table.overlapping = overlapping[table.entry.Key]
+		table.overlapping, _ = near.overlapping(table.entry.Key, table.paths)
 	}
 	return nil
 }

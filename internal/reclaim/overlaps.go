@@ -2,7 +2,9 @@ package reclaim
 
 import (
 	"context"
+	"iter"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/graphkeep/graphkeep/internal/pipeline"
@@ -11,61 +13,98 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse/attached"
 )
 
-// overlaps maps the key of each table whose location overlaps a path of another to that one's.
-type overlaps map[string]string
+// neighbour is where one table of a catalog lies. Its paths are empty if that is not known.
+type neighbour struct {
+	key, uuid string
+	paths     tables.Paths
+}
 
-// findOverlaps loads every table of a catalog, also those that the run leaves alone.
-func findOverlaps(ctx context.Context, catalog *attached.Catalog, log *slog.Logger) (overlaps, error) {
+// neighbours finds the keys of a catalog's tables.
+type neighbours struct {
+	byUUID, byLocation map[string][]string
+	// within holds, for a directory, the tables that have a path at or under it.
+	within map[string][]string
+}
+
+// findNeighbours loads every table of a catalog, also those that the run leaves alone.
+func findNeighbours(ctx context.Context, catalog *attached.Catalog, log *slog.Logger) (*neighbours, error) {
 	keys, err := catalog.AllKeys(ctx)
 	if err != nil {
 		return nil, err
 	}
-	paths, err := pipeline.Map(ctx, keys, reachWorkers, func(ctx context.Context, key string) (tables.Paths, error) {
+	all, err := pipeline.Map(ctx, keys, reachWorkers, func(ctx context.Context, key string) (neighbour, error) {
 		t, err := catalog.Open(ctx, key)
 		switch {
 		case err == nil:
-			return normalPaths(t.Metadata), nil
+			return neighbour{key, t.UUID(), normalPaths(t.Metadata)}, nil
 		case warehouse.Halts(err), ctx.Err() != nil:
-			return tables.Paths{}, err
+			return neighbour{}, err
 		}
 		// Its metadata files still show if it lies in another table's location.
 		log.DebugContext(ctx, "the location of a table is not known", "table", key, "error", err)
-		return tables.Paths{}, nil
+		return neighbour{}, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return overlapsOf(keys, paths), nil
+	return newNeighbours(all), nil
 }
 
-// overlapsOf lets tables share a data path, as on object stores they often do. No orphan is looked for there.
-func overlapsOf(keys []string, paths []tables.Paths) overlaps {
-	locations, others := map[string][]string{}, map[string][]string{}
-	for i, own := range paths {
-		if own.Location != "" {
-			locations[own.Location] = append(locations[own.Location], keys[i])
-			others[own.Data] = append(others[own.Data], keys[i])
-			others[own.Metadata] = append(others[own.Metadata], keys[i])
+func newNeighbours(all []neighbour) *neighbours {
+	n := &neighbours{byUUID: map[string][]string{}, byLocation: map[string][]string{}, within: map[string][]string{}}
+	for _, table := range all {
+		if table.paths.Location != "" {
+			n.add(table)
 		}
 	}
-	found := overlaps{}
-	found.add(locations, locations)
-	found.add(others, locations)
-	found.add(locations, others)
-	return found
+	return n
 }
 
-// add notes each table with a path in inner that is, or is under, another table's in outer.
-func (o overlaps) add(inner, outer map[string][]string) {
-	for directory, tenants := range inner {
-		for end := len(directory); end > 0; end = strings.LastIndex(directory[:end], "/") {
-			for _, owner := range outer[directory[:end]] {
-				for _, tenant := range tenants {
-					if tenant != owner {
-						o[tenant], o[owner] = owner, tenant
-					}
+func (n *neighbours) add(table neighbour) {
+	n.byUUID[table.uuid] = append(n.byUUID[table.uuid], table.key)
+	n.byLocation[table.paths.Location] = append(n.byLocation[table.paths.Location], table.key)
+	for directory := range upwards(table.paths.Location, table.paths.Data, table.paths.Metadata) {
+		n.within[directory] = append(n.within[directory], table.key)
+	}
+}
+
+// upwards yields each location, and every directory above it.
+func upwards(locations ...string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, location := range locations {
+			for end := len(location); end > 0; end = strings.LastIndex(location[:end], "/") {
+				if !yield(location[:end]) {
+					return
 				}
 			}
 		}
 	}
+}
+
+func otherThan(key string, keys []string) (other string, found bool) {
+	i := slices.IndexFunc(keys, func(other string) bool { return other != key })
+	if i < 0 {
+		return "", false
+	}
+	return keys[i], true
+}
+
+// landlord returns a table, other than the one with a key, whose location holds any of some locations.
+func (n *neighbours) landlord(key string, locations ...string) (other string, found bool) {
+	for directory := range upwards(locations...) {
+		if other, found := otherThan(key, n.byLocation[directory]); found {
+			return other, true
+		}
+	}
+	return "", false
+}
+
+// overlapping returns a table that has a path in this one's location, or in whose location this one has a path.
+// Tables may share a data path, even one above their locations, as on object stores they often do.
+// No orphan is looked for there.
+func (n *neighbours) overlapping(key string, paths tables.Paths) (other string, found bool) {
+	if other, found := otherThan(key, n.within[paths.Location]); found {
+		return other, true
+	}
+	return n.landlord(key, paths.Location, paths.Data, paths.Metadata)
 }

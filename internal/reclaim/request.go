@@ -24,7 +24,8 @@ func CheckRequest(request contract.OperationRequest, attached bool) error {
 		return fault.Invalid("keep (--keep) counts a graph's commits, and an attached catalog has none; " +
 			"use retain_last (--retain-last)")
 	case !attached && (ageGiven || request.AllowYoungOrphans):
-		return fault.Invalid("a graph's cleanup always removes orphans, and takes their age from GRAPHKEEP_CLEANUP_GRACE_SECONDS")
+		return fault.Invalid("a graph's cleanup always removes orphans, " +
+			"and takes their age from GRAPHKEEP_CLEANUP_GRACE_SECONDS")
 	case !request.Orphans && (ageGiven || request.AllowYoungOrphans):
 		return fault.Invalid("an age for orphans needs orphans (--orphans)")
 	case orphanAge(request) < leastOrphanAge && !request.AllowYoungOrphans:

@@ -6,7 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,19 +30,33 @@ const commitTime = time.Hour
 // stray is the part of such a file that tells which it is. It is zero if the file is not valid.
 type stray struct {
 	UUID     string                   `json:"table-uuid"`
+	ViewUUID string                   `json:"view-uuid"`
 	Sequence int64                    `json:"last-sequence-number"`
 	Updated  int64                    `json:"last-updated-ms"`
 	Log      []table.MetadataLogEntry `json:"metadata-log"`
 }
 
-func (s *tableSweep) strayMetadata() (strays []string) {
-	known := map[string]bool{path.Base(s.table.MetadataLocation): true}
-	for logged := range s.table.Metadata.PreviousFiles() {
-		known[path.Base(logged.MetadataFile)] = true
+// parent is the normal location of the metadata file that this one was built on, if it names any.
+func (s stray) parent() string {
+	if len(s.Log) == 0 {
+		return ""
 	}
+	return storage.Normal(s.Log[len(s.Log)-1].MetadataFile)
+}
+
+// logged returns the normal locations of the table's metadata files, oldest first.
+func (s *tableSweep) logged() (locations []string) {
+	for entry := range s.table.Metadata.PreviousFiles() {
+		locations = append(locations, storage.Normal(entry.MetadataFile))
+	}
+	return append(locations, storage.Normal(s.table.MetadataLocation))
+}
+
+// strayMetadata goes by whole locations, since every table of a Hadoop catalog has a v1.metadata.json.
+func (s *tableSweep) strayMetadata() (strays []string) {
+	known := setOf(s.logged())
 	for location := range s.listing {
-		name := path.Base(location)
-		if strings.HasSuffix(strings.TrimSuffix(name, ".gz"), ".metadata.json") && !known[name] {
+		if strings.HasSuffix(strings.TrimSuffix(location, ".gz"), ".metadata.json") && !known[location] {
 			strays = append(strays, location)
 		}
 	}
@@ -74,35 +90,109 @@ func (s *tableSweep) markOldMetadata(ctx context.Context, age time.Duration, orp
 	if err != nil {
 		return err
 	}
-	logStart := s.table.Metadata.LastUpdatedMillis()
-	for logged := range s.table.Metadata.PreviousFiles() {
-		logStart = min(logStart, logged.TimestampMs)
+	names := map[string]bool{}
+	for _, location := range s.logged() {
+		names[path.Base(location)] = true
 	}
-	recent := map[string]stray{}
+	own := map[string]stray{}
 	for i, found := range strays {
-		location, own := locations[i], strings.EqualFold(found.UUID, s.table.UUID())
+		name := path.Base(locations[i])
 		switch {
-		case !own && found.UUID != "" && orphans:
-			return fault.Invalid("the table's location holds %.100q, which is the metadata of another table, so what "+
-				"looks like an orphan may be that table's; if it was dropped, delete its metadata files", path.Base(location))
-		case own && found.Updated >= logStart:
-			recent[location] = found
-		case own && time.Since(s.listing[location].Modified) >= age:
+		case strings.EqualFold(found.UUID, s.table.UUID()):
+			// A namesake is a logged file under another spelling, or its copy.
+			if !names[name] {
+				own[locations[i]] = found
+			}
+		case orphans && found.UUID+found.ViewUUID != "":
+			return fault.Invalid("the table's location holds %.100q, which is the metadata of another table or a "+
+				"view, so what looks like an orphan may be that one's; if it was dropped, delete its metadata files",
+				name)
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	h, err := s.historyOf(ctx, own)
+	if err != nil {
+		return err
+	}
+	for _, location := range slices.Sorted(maps.Keys(own)) {
+		written := time.Since(s.listing[location].Modified)
+		if h.showsTwin(location, written) {
+			return fault.Invalid("the table's location holds %.100q, a state of the table that its catalog does not "+
+				"know, so another catalog may be using the same files; if none is, delete that file and "+
+				"the ones built on it", path.Base(location))
+		}
+		if written >= age && (h.committed[location] || !h.recent(location)) {
 			s.mark(location, 0)
 		}
 	}
-	return s.checkTwin(recent)
+	return nil
 }
 
-// checkTwin looks among the table's recent strays for the work of another catalog. A commit that lost a race leaves
-// one file, which is built on a committed one and which the winner has caught up with.
-func (s *tableSweep) checkTwin(recent map[string]stray) error {
-	for location, found := range recent {
-		ahead := found.Sequence > s.table.Metadata.LastSequenceNumber() && time.Since(s.listing[location].Modified) > commitTime
-		if ahead || len(found.Log) > 0 && recent[storage.Normal(found.Log[0].MetadataFile)].UUID != "" {
-			return fault.Invalid("the table's location holds %.100q, a state of the table that its catalog does not know, "+
-				"so another catalog may be using the same files; if none is, delete that file", path.Base(location))
+// history is what a table's own strays tell of its past.
+type history struct {
+	strays map[string]stray
+	// committed holds the log, and the strays that lead up to it without a gap. forked holds what branches off.
+	committed, forked map[string]bool
+	// logStart is the earliest time in the log, and sequence the table's last sequence number.
+	logStart, sequence int64
+}
+
+func (s *tableSweep) historyOf(ctx context.Context, strays map[string]stray) (history, error) {
+	metadata, logged := s.table.Metadata, s.logged()
+	h := history{strays, setOf(logged), map[string]bool{}, metadata.LastUpdatedMillis(), metadata.LastSequenceNumber()}
+	for entry := range metadata.PreviousFiles() {
+		h.logStart = min(h.logStart, entry.TimestampMs)
+	}
+	var oldest stray
+	var err error
+	if _, listed := s.listing[logged[0]]; listed {
+		oldest, err = s.readStray(ctx, logged[0])
+	}
+	for location := oldest.parent(); location != "" && !h.committed[location]; location = strays[location].parent() {
+		h.committed[location] = true
+	}
+	h.findForks()
+	return h, err
+}
+
+// recent holds for a stray that is dated within the log.
+func (h history) recent(location string) bool {
+	found, isStray := h.strays[location]
+	return isStray && found.Updated >= h.logStart
+}
+
+// showsTwin reports whether a stray of some age is the work of another catalog. A commit that lost a race leaves one
+// file, which is built on a committed one and which the winner has caught up with.
+func (h history) showsTwin(location string, age time.Duration) bool {
+	parent := h.strays[location].parent()
+	switch {
+	case h.committed[location]:
+		return false
+	case h.recent(location) && age > commitTime && h.strays[location].Sequence > h.sequence:
+		return true
+	case h.committed[parent]:
+		return false
+	case h.recent(location) && h.recent(parent):
+		return true
+	}
+	// Old strays in a row may only be the table's own past, before a gap. They are a fork if they branch off from it.
+	return h.forked[parent]
+}
+
+// findForks notes the strays that descend from a committed file, and are not committed themselves.
+func (h history) findForks() {
+	children := map[string][]string{}
+	for location, found := range h.strays {
+		if !h.committed[location] {
+			children[found.parent()] = append(children[found.parent()], location)
 		}
 	}
-	return nil
+	for queue := slices.Collect(maps.Keys(h.committed)); len(queue) > 0; queue = queue[1:] {
+		for _, child := range children[queue[0]] {
+			h.forked[child] = true
+			queue = append(queue, child)
+		}
+	}
 }

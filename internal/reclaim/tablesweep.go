@@ -55,7 +55,9 @@ func newTableSweep(t *tables.Table, locate storage.Locator) *tableSweep {
 func normalPaths(metadata table.Metadata) tables.Paths {
 	paths := tables.PathsOf(metadata)
 	return tables.Paths{
-		Location: storage.Normal(paths.Location), Data: storage.Normal(paths.Data), Metadata: storage.Normal(paths.Metadata),
+		Location: storage.Normal(paths.Location),
+		Data:     storage.Normal(paths.Data),
+		Metadata: storage.Normal(paths.Metadata),
 	}
 }
 
@@ -107,7 +109,6 @@ func (s *tableSweep) list(ctx context.Context, directory string) error {
 // require adds what a table names to the needed files, but for the snapshots and statistics at some locations. It
 // refuses unless each is there at its recorded size: if damage has turned one path into another, only that shows it.
 func (s *tableSweep) require(ctx context.Context, t *tables.Table, going map[string]bool) error {
-	s.table = t
 	s.needed[storage.Normal(t.MetadataLocation)] = 0
 	for logged := range t.Metadata.PreviousFiles() {
 		s.needed[storage.Normal(logged.MetadataFile)] = 0
@@ -166,7 +167,7 @@ func (s *tableSweep) markExpired(ctx context.Context, t *tables.Table, due Due) 
 	return unlessOfOneTable(err)
 }
 
-// mark takes a file that the table once named for garbage, unless it is needed, gone, or not under the table's own paths.
+// mark takes a file that the table once named for garbage, unless it is needed, gone, or outside the table's paths.
 func (s *tableSweep) mark(location string, bytes int64) {
 	location = storage.Normal(location)
 	_, needed := s.needed[location]
@@ -180,8 +181,11 @@ func (s *tableSweep) mark(location string, bytes int64) {
 	}
 }
 
-// markOrphans marks the old files in the table's location that nothing names, and that no run with one of the nonces wrote.
+// markOrphans marks the old files in the table's location that nothing names, but for those of runs with some nonces.
 func (s *tableSweep) markOrphans(ctx context.Context, age time.Duration, nonces []string) error {
+	if err := s.checkFormats(); err != nil {
+		return err
+	}
 	if err := s.requirePending(ctx); err != nil {
 		return err
 	}
@@ -191,14 +195,29 @@ func (s *tableSweep) markOrphans(ctx context.Context, age time.Duration, nonces 
 		name := path.Base(location)
 		staged := slices.ContainsFunc(nonces, func(nonce string) bool { return strings.HasPrefix(name, nonce) })
 		old := !object.Modified.IsZero() && time.Since(object.Modified) >= age
-		if old && !needed && !marked && !staged && !isList(name) && under(location, s.paths.Location) && !s.hidden(location) {
+		visible := under(location, s.paths.Location) && !s.hidden(location)
+		if old && visible && !needed && !marked && !staged && !s.isList(location) {
 			s.garbage[location] = garbage{location, object.Size, true}
 		}
 	}
 	return nil
 }
 
-// hidden holds for what Hadoop hides, such as checksums and a job's temporary files, and for its pointer to the metadata.
+// checkFormats refuses a location that Delta Lake or Hudi uses too. Their logs are hidden, but not their data.
+func (s *tableSweep) checkFormats() error {
+	for location := range s.listing {
+		inner, inside := strings.CutPrefix(location, s.paths.Location)
+		for _, log := range []string{"_delta_log", ".hoodie"} {
+			if inside && strings.Contains(inner, "/"+log+"/") {
+				return fault.Invalid("the table's location holds a directory %q, so what looks like an orphan may "+
+					"belong to a table of another format; if there is no such table, delete that directory", log)
+			}
+		}
+	}
+	return nil
+}
+
+// hidden holds for what Hadoop hides, such as checksums and a job's temporary files, and its metadata pointer.
 func (s *tableSweep) hidden(location string) bool {
 	for part := range strings.SplitSeq(strings.TrimPrefix(location, s.paths.Location+"/"), "/") {
 		partition := strings.Contains(part, "=")
@@ -211,7 +230,12 @@ func (s *tableSweep) hidden(location string) bool {
 
 // requirePending spares the manifests that a Flink job may still commit, and their files.
 func (s *tableSweep) requirePending(ctx context.Context) error {
-	manifests := slices.DeleteFunc(slices.Collect(maps.Values(s.listing)), func(o storage.Object) bool { return !IsFlinkManifest(o.Key) })
+	var manifests []storage.Object
+	for location, object := range s.listing {
+		if IsFlinkManifest(location) {
+			manifests = append(manifests, object)
+		}
+	}
 	pending, err := PendingManifests(s.table.Metadata, time.Now(), manifests)
 	if err != nil {
 		return err
@@ -232,7 +256,7 @@ func (s *tableSweep) requirePending(ctx context.Context) error {
 	return nil
 }
 
-// spare takes out of the garbage all that a later state of the table needs.
+// spare takes out of the garbage all that another state of the table needs.
 func (s *tableSweep) spare(ctx context.Context, t *tables.Table) error {
 	if err := s.require(ctx, t, nil); err != nil {
 		return err
@@ -244,28 +268,9 @@ func (s *tableSweep) spare(ctx context.Context, t *tables.Table) error {
 	return s.checkSpellings()
 }
 
-// checkSpellings refuses if a needed file may be garbage under another name: through a link, another endpoint of
-// the same store, or an escaped path. The sign of that is a needed file which no listing shows, and its namesake.
-func (s *tableSweep) checkSpellings() error {
-	elsewhere := map[string][]int64{}
-	for location, bytes := range s.needed {
-		if _, listed := s.listing[location]; !listed {
-			name := path.Base(location)
-			elsewhere[name] = append(elsewhere[name], bytes)
-		}
-	}
-	for location, file := range s.garbage {
-		alike := func(recorded int64) bool { return tables.SizeAgrees(file.bytes, recorded) }
-		if name := path.Base(location); slices.ContainsFunc(elsewhere[name], alike) {
-			return fault.Invalid("the table needs a file %.100q under another scheme, authority or path than "+
-				"its location has, and that may be the one which would be deleted", name)
-		}
-	}
-	return nil
-}
-
 func (s *tableSweep) sorted() []garbage {
-	return slices.SortedFunc(maps.Values(s.garbage), func(a, b garbage) int { return cmp.Compare(a.location, b.location) })
+	byLocation := func(a, b garbage) int { return cmp.Compare(a.location, b.location) }
+	return slices.SortedFunc(maps.Values(s.garbage), byLocation)
 }
 
 // delete deletes the garbage, and tells count of each part. Then it deletes the lists.
