@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -66,7 +67,8 @@ type rebase struct {
 	unknown *tables.Equality
 	busy    map[tables.Partition]bool
 
-	// moved holds the sources of the merges that fit. disturbed holds the partitions of those that do not.
+	// moved holds the sources of the merges that fit. disturbed holds the partitions of those that do not,
+	// and those in their quiet period.
 	moved     map[string]destination
 	disturbed map[tables.Partition]bool
 	change    tables.Change
@@ -207,6 +209,7 @@ func (r *rebase) foldDeletes(context.Context) error {
 	if err != nil || r.foldedGone {
 		return err
 	}
+	maps.Copy(r.disturbed, r.busy)
 	for _, file := range r.folded {
 		if file.Positional() && !r.disturbed[file.Partition] {
 			r.change.Remove[file.Path] = true
@@ -227,6 +230,9 @@ func (r *rebase) apply(ctx context.Context) (err error) {
 	}
 	r.recordFiles()
 	if len(r.change.Remove)+len(r.change.Set) == 0 && r.contents.ManifestWork() == "" {
+		if slices.ContainsFunc(r.folded, func(f *tables.File) bool { return r.busy[f.Partition] }) {
+			return Busy
+		}
 		return rewritten
 	}
 	r.result.RemovedDeletes = uint64(len(r.change.Remove)) - r.result.Removed
