@@ -74,7 +74,8 @@ func openSQL(t *testing.T, name, uri string) registry {
 	db, err := sql.Open(driver, source)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	_, err = db.ExecContext(t.Context(), `CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL,
+	_, err = db.ExecContext(t.Context(), `CREATE TABLE IF NOT EXISTS iceberg_tables (
+		catalog_name VARCHAR(255) NOT NULL,
 		table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000),
 		previous_metadata_location VARCHAR(1000), PRIMARY KEY (catalog_name, table_namespace, table_name))`)
 	require.NoError(t, err)
@@ -95,7 +96,8 @@ func (r sqlRegistry) register(ctx context.Context, id table.Identifier, location
 }
 
 func (r sqlRegistry) drop(ctx context.Context, id table.Identifier) error {
-	return r.execute(ctx, "DELETE FROM iceberg_tables WHERE table_namespace = '%s' AND table_name = '%s'", id[0], id[1])
+	return r.execute(ctx, "DELETE FROM iceberg_tables WHERE table_namespace = '%s' AND table_name = '%s'",
+		id[0], id[1])
 }
 
 type restRegistry struct{ *rest.Catalog }

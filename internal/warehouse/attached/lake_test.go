@@ -354,7 +354,8 @@ func withIDs(ids ...int64) iceberg.BooleanExpression {
 	for _, id := range ids {
 		sides = append(sides, sideOf(id))
 	}
-	return iceberg.NewAnd(iceberg.IsIn(iceberg.Reference("id"), ids...), iceberg.IsIn(iceberg.Reference("side"), sides...))
+	inPartitions := iceberg.IsIn(iceberg.Reference("side"), sides...)
+	return iceberg.NewAnd(iceberg.IsIn(iceberg.Reference("id"), ids...), inPartitions)
 }
 
 // remove deletes rows by position, or as the table's write.delete.mode says.
@@ -365,7 +366,8 @@ func (tb *lakeTable) remove(ids ...int64) {
 
 func (tb *lakeTable) removeByEquality(ids ...int64) {
 	batch := tb.batch(ids...)
-	keys := array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[:1], nil), batch.Columns()[:1], batch.NumRows())
+	form := arrow.NewSchema(batch.Schema().Fields()[:1], nil)
+	keys := array.NewRecordBatch(form, batch.Columns()[:1], batch.NumRows())
 	tb.transact(func(ctx context.Context, tx *table.Transaction) error {
 		return tx.CommitEqualityDeletes(ctx, []int{idField}, array.IterFromReader(tb.readerOf(keys)), nil)
 	})

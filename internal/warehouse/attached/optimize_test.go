@@ -53,7 +53,9 @@ type interrupted struct {
 func (w interrupted) Publish(ctx context.Context, p warehouse.Publication) (warehouse.Published, error) {
 	w.by.staged()
 	rebase := p.Changes[0].Rebase
-	p.Changes[0].Rebase = func(ctx context.Context, t *tables.Table, s *tables.Stage) (*tables.Table, []string, error) {
+	p.Changes[0].Rebase = func(
+		ctx context.Context, t *tables.Table, s *tables.Stage,
+	) (*tables.Table, []string, error) {
 		defer w.by.rebased()
 		return rebase(ctx, t, s)
 	}
@@ -132,7 +134,9 @@ func TestWhatOthersCommitDuringARunStands(t *testing.T) {
 		}},
 		"a copy-on-write delete": {"copy-on-write", "conflict", func(tb *lakeTable) { tb.remove(3) }},
 		"an overwrite":           {"copy-on-write", "conflict", func(tb *lakeTable) { tb.overwrite(5) }},
-		"another run":            {"merge-on-read", "conflict", func(tb *lakeTable) { tb.newRun().expect("optimized", tb) }},
+		"another run": {"merge-on-read", "conflict", func(tb *lakeTable) {
+			tb.newRun().expect("optimized", tb)
+		}},
 	} {
 		for moment, arrange := range moments {
 			t.Run(name+" "+moment, func(t *testing.T) {
@@ -188,7 +192,8 @@ func TestAConflictCostsOnlyItsOwnPartition(t *testing.T) {
 	tb, r := partitioned(l, "write.delete.mode", "copy-on-write"), l.newRun()
 	r.staged = func() { tb.remove(3) }
 	outcome := r.expect("optimized", tb)[0]
-	require.Equal(t, []uint64{2, 1, 1}, []uint64{outcome.FragmentsRemoved, outcome.FragmentsAdded, outcome.TasksDeferred})
+	require.Equal(t, []uint64{2, 1}, []uint64{outcome.FragmentsRemoved, outcome.FragmentsAdded})
+	require.EqualValues(t, 1, outcome.TasksDeferred)
 	require.Len(t, tb.dataFiles(), 3)
 }
 
@@ -375,6 +380,23 @@ func TestAPartitionIsLeftAloneInItsQuietPeriod(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestDeleteFilesAreNotFoldedInAPartitionThatHasBecomeBusy(t *testing.T) {
+	l := newLake(t)
+	tb := l.create("t", table.WriteTargetFileSizeBytesKey, "1000")
+	tb.add(100)
+	tb.remove(1)
+	tb.remove(2)
+	// Without their snapshots, nothing tells of those deletes.
+	tb.add(1)
+	l.newCleanup().expect("optimized")
+	tb.set("graphkeep.quiet-seconds", "3600")
+	r := l.newRun()
+	r.staged = func() { tb.remove(3) }
+	require.Equal(t, string(compact.Busy), r.expect("conflict", tb)[0].Detail)
+	tb.set("graphkeep.quiet-seconds", "0")
+	require.EqualValues(t, 3, l.newRun().expect("optimized", tb)[0].DeleteFilesRemoved)
 }
 
 func TestADisabledTableIsOptimizedOnlyByName(t *testing.T) {

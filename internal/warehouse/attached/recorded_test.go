@@ -1,6 +1,7 @@
 package attached_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -22,13 +23,28 @@ type operation struct {
 	keeper *record.Keeper
 	run    record.Run
 	nonce  string
+	// onWrite, if set, is called before each write of the record.
+	onWrite func()
+}
+
+// watched is a root that tells its operation of writes.
+type watched struct {
+	storage.Store
+	by *operation
+}
+
+func (w watched) Put(ctx context.Context, key string, data []byte, from storage.Version) (storage.Version, error) {
+	if w.by.onWrite != nil {
+		w.by.onWrite()
+	}
+	return w.Store.Put(ctx, key, data, from)
 }
 
 func (l *lake) admit(request contract.OperationRequest) *operation {
 	t := l.t
 	l.keepJournals()
 	o := &operation{lake: l, run: record.Run{OperationID: ulid.Make().String(), RunID: "run"}, nonce: storage.NewID()}
-	o.keeper = record.NewKeeper(must(storage.NewLocal(t.TempDir()))(t), "ledger")
+	o.keeper = record.NewKeeper(watched{must(storage.NewLocal(t.TempDir()))(t), o}, "ledger")
 	require.NoError(t, o.keeper.Create(t.Context()))
 	submission := record.Submission{OperationID: o.run.OperationID, Graph: l.options.Name, Request: request}
 	must(o.keeper.Update(t.Context(), func(r *record.Record) error {
@@ -67,7 +83,7 @@ func (r *run) finish(cursor maintenance.Cursor) {
 func TestAStalledAttemptPublishesNothing(t *testing.T) {
 	t.Parallel()
 	for moment, arrange := range moments {
-		for name, finishesFirst := range map[string]bool{"the retry has finished": true, "the retry has begun": false} {
+		for name, finishesFirst := range map[string]bool{"a finished retry": true, "a begun retry": false} {
 			t.Run(name+" "+moment, func(t *testing.T) {
 				l := newLake(t)
 				a, b := l.filled("a"), l.filled("b")
@@ -98,6 +114,25 @@ func TestAStalledAttemptPublishesNothing(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestATableThatWasIdleIsNotReadUntilItChanges(t *testing.T) {
+	l := newLake(t)
+	tb, memo := l.filled("t"), must(storage.NewLocal(t.TempDir()))(t)
+	remembering := func() *run {
+		r := l.newRun()
+		r.Memo = memo
+		return r
+	}
+	remembering().expect("optimized", tb)
+	list := tb.load().CurrentSnapshot().ManifestList
+	content := readAll(t, l.files, list)
+	require.NoError(t, l.files.Remove(list))
+	remembering().expect("unchanged")
+	l.newRun().expect("failed")
+	require.NoError(t, l.files.WriteFile(list, content))
+	tb.add(1)
+	remembering().expect("optimized", tb)
 }
 
 // wide makes a table whose plan has two batches.

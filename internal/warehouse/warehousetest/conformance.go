@@ -103,7 +103,9 @@ func (l *ledger) Claim(_ context.Context, claim record.Claim, _ record.Result) e
 // Nonce is that of the run which the suite publishes for.
 const Nonce = "the-run"
 
-func (s suite) publish(pin warehouse.Pin, l *ledger, changes ...warehouse.Change) (_ warehouse.Published, refused map[string]error, _ error) {
+func (s suite) publish(
+	pin warehouse.Pin, l *ledger, changes ...warehouse.Change,
+) (_ warehouse.Published, refused map[string]error, _ error) {
 	published, err := s.Publish(s.t.Context(), warehouse.Publication{
 		Pin: pin, About: warehouse.About{Nonce: Nonce}, Changes: changes, Hold: time.Minute, Ledger: l,
 		Outcome: func(_ context.Context, now map[string]error) contract.Outcome {
