@@ -38,7 +38,7 @@ func (r *rebase) carryDeletes(ctx context.Context) error {
 			sources = append(sources, file)
 		}
 	}
-	remaining := slices.DeleteFunc(tables.Covering(r.contents.Deletes, sources), func(f *tables.File) bool { return r.change.Remove[f.Path] })
+	remaining := slices.DeleteFunc(tables.Covering(r.contents.Deletes, sources), r.removes)
 	for _, deletes := range byPartition(remaining) {
 		if err := r.carry(ctx, deletes, partitions[deletes[0].Partition]); err != nil {
 			return err
@@ -57,7 +57,8 @@ func (r *rebase) carry(ctx context.Context, deletes, data []*tables.File) error 
 		return err
 	}
 	applied := tables.Applied(read, data)
-	if !slices.ContainsFunc(data, func(f *tables.File) bool { return r.change.Remove[f.Path] && applied[f.Path] != nil }) {
+	replaced := func(f *tables.File) bool { return r.change.Remove[f.Path] && applied[f.Path] != nil }
+	if !slices.ContainsFunc(data, replaced) {
 		return nil
 	}
 	carried := tables.Positions{}

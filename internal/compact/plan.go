@@ -35,7 +35,8 @@ type Rules struct {
 	Fits func(Size) bool
 }
 
-// IsSmall holds for no two files that together pass the target, and for no file that merging has filled. So runs converge.
+// IsSmall holds for no two files that together pass the target, and for no file that merging has
+// filled. So runs converge.
 func IsSmall(bytes, target int64) bool { return bytes < target/2 }
 
 // Size measures some work.
@@ -47,7 +48,10 @@ type Size struct {
 }
 
 func (s Size) plus(other Size) Size {
-	return Size{s.Files + other.Files, s.Rows + other.Rows, s.Bytes + other.Bytes, s.BlobBytes + other.BlobBytes, s.IndexRows + other.IndexRows}
+	return Size{
+		s.Files + other.Files, s.Rows + other.Rows, s.Bytes + other.Bytes,
+		s.BlobBytes + other.BlobBytes, s.IndexRows + other.IndexRows,
+	}
 }
 
 // Plan is the work that one table needs.
@@ -275,7 +279,8 @@ func (p *Plan) Examine(ctx context.Context, log *slog.Logger) error {
 			examined[file.Path] = true
 			if flaw != "" {
 				p.flawed[file.Path] = true
-				log.InfoContext(ctx, "a data file will be replaced", "table", p.Table.Key, "file", file.Path, "flaw", flaw)
+				log.InfoContext(ctx, "a data file will be replaced",
+					"table", p.Table.Key, "file", file.Path, "flaw", flaw)
 			}
 		}
 		if len(p.flawed) == flawed {

@@ -20,7 +20,8 @@ import (
 const (
 	rewritten tables.Conflict = "another commit removed a file that the rewrite had read"
 	reordered tables.Conflict = "another commit deleted rows by position from a file whose rows the rewrite had sorted"
-	backdated tables.Conflict = "another commit added a file under an old sequence number, which changes what equality deletes apply to"
+	backdated tables.Conflict = "another commit added a file under an old sequence number, " +
+		"which changes what equality deletes apply to"
 	// Busy is also why a table whose every task has to wait is deferred.
 	Busy tables.Conflict = "an overwrite or a delete touched the partition within its quiet period"
 )
@@ -40,8 +41,9 @@ type Rebased struct {
 // merges and none does, its error is the first one's tables.Conflict.
 func Rebase(ctx context.Context, t *tables.Table, stage *tables.Stage, staged *Staged) (Rebased, error) {
 	r := &rebase{
-		Staged: staged, table: t, stage: stage, change: tables.Change{Operation: table.OpReplace, Remove: map[string]bool{}},
-		moved: map[string]destination{}, disturbed: map[tables.Partition]bool{},
+		Staged: staged, table: t, stage: stage,
+		change: tables.Change{Operation: table.OpReplace, Remove: map[string]bool{}},
+		moved:  map[string]destination{}, disturbed: map[tables.Partition]bool{},
 	}
 	for _, step := range []func(context.Context) error{r.read, r.swapMerges, r.foldDeletes, r.carryDeletes, r.apply} {
 		if err := step(ctx); err != nil {
@@ -74,6 +76,8 @@ type rebase struct {
 	change    tables.Change
 	result    Rebased
 }
+
+func (r *rebase) removes(file *tables.File) bool { return r.change.Remove[file.Path] }
 
 // stillLive is nil for a file that was removed, even if it was then added again: other deletes apply to it now.
 func (r *rebase) stillLive(path string) *tables.File {
@@ -193,7 +197,8 @@ func (r *rebase) unpack(packed []tables.Packed) ([]*tables.File, error) {
 	return files, nil
 }
 
-// add gives a staged file the sequence number of the snapshot that was read, so that every later delete still counts as later.
+// add gives a staged file the sequence number of the snapshot that was read, so that every later
+// delete still counts as later.
 func (r *rebase) add(file *tables.File) {
 	r.change.Add = append(r.change.Add, tables.Addition{Data: file.Data, Sequence: &r.Sequence})
 }
@@ -201,7 +206,7 @@ func (r *rebase) add(file *tables.File) {
 // foldDeletes removes the delete files that the work has made needless. A fold assumes that all its
 // partition's merges land. Where it cannot be used, carryDeletes deals with the files that it was for.
 func (r *rebase) foldDeletes(context.Context) error {
-	staying := slices.DeleteFunc(slices.Clone(r.contents.Fragments), func(f *tables.File) bool { return r.change.Remove[f.Path] })
+	staying := slices.DeleteFunc(slices.Clone(r.contents.Fragments), r.removes)
 	for _, file := range r.table.Equality(r.folded).Dangling(staying) {
 		r.change.Remove[file.Path] = true
 	}
@@ -248,7 +253,8 @@ func (r *rebase) apply(ctx context.Context) (err error) {
 
 // recordFiles names the sidecars of the data files that will be live, and notes the staged files that the change needs.
 func (r *rebase) recordFiles() {
-	// A staged file's name is unique. Its location may differ between processes that see the warehouse under different paths.
+	// A staged file's name is unique. Its location may differ between processes that see the warehouse
+	// under different paths.
 	needed := map[string]bool{}
 	for _, added := range r.change.Add {
 		needed[path.Base(added.Data.FilePath())] = true

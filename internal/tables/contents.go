@@ -51,7 +51,8 @@ func (f *File) mayHold(value string) bool {
 // footprint is about what the file's entry takes in memory. Most of it is each column's statistics.
 func (f *File) footprint() int {
 	const base, perSize, perMetrics = 2 << 10, 50, 250
-	size := base + perSize*len(f.Data.ColumnSizes()) + perMetrics*max(len(f.Data.ValueCounts()), len(f.Data.LowerBoundValues()))
+	metrics := max(len(f.Data.ValueCounts()), len(f.Data.LowerBoundValues()))
+	size := base + perSize*len(f.Data.ColumnSizes()) + perMetrics*metrics
 	for _, bounds := range []map[int][]byte{f.Data.LowerBoundValues(), f.Data.UpperBoundValues()} {
 		for _, bound := range bounds {
 			size += len(bound)

@@ -115,7 +115,8 @@ func (t *Table) CheckDeletes(ctx context.Context, deletes []DeleteFile, fragment
 			switch f := byPath[path]; {
 			case f == nil || f.Sequence > d.Sequence:
 			case f.Partition != d.Partition:
-				return fault.Invalid("a position delete file names a fragment of another partition, and readers disagree on whether it applies")
+				return fault.Invalid("a position delete file names a fragment of another partition, " +
+					"and readers disagree on whether it applies")
 			case positions.Maximum() >= uint64(f.Rows):
 				overrun[path] = f
 			}
@@ -136,7 +137,8 @@ func ByPath(files []*File) map[string]*File {
 // Covering returns the position delete files whose bounds admit one of fragments.
 func Covering(deletes, fragments []*File) []*File {
 	paths := slices.Sorted(maps.Keys(ByPath(fragments)))
-	return slices.DeleteFunc(slices.Clone(deletes), func(d *File) bool { return !d.Positional() || len(d.Within(paths)) == 0 })
+	apart := func(d *File) bool { return !d.Positional() || len(d.Within(paths)) == 0 }
+	return slices.DeleteFunc(slices.Clone(deletes), apart)
 }
 
 // Within returns the sorted values that the bounds of the file's first column admit.
@@ -166,7 +168,9 @@ func (t *Table) LiveRows(ctx context.Context) (rows int64, err error) {
 
 // WriteDeletes stages a position delete file for rows in the partition of like,
 // which is nil for an unpartitioned table. It returns no file for no rows.
-func (t *Table) WriteDeletes(ctx context.Context, stage *Stage, like *File, rows Positions) ([]iceberg.DataFile, error) {
+func (t *Table) WriteDeletes(
+	ctx context.Context, stage *Stage, like *File, rows Positions,
+) ([]iceberg.DataFile, error) {
 	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)), func(path string) bool { return rows.Count(path) == 0 })
 	if len(paths) == 0 {
 		return nil, nil

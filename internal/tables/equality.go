@@ -39,7 +39,9 @@ func (t *Table) Equality(files []*File) *Equality {
 		if spec := t.Metadata.PartitionSpecByID(scope.Spec); spec != nil && spec.IsUnpartitioned() {
 			scope = everywhere
 		}
-		e.Files, e.scopes[scope], e.newest[scope] = append(e.Files, file), append(e.scopes[scope], file), max(e.newest[scope], file.Sequence)
+		e.Files = append(e.Files, file)
+		e.scopes[scope] = append(e.scopes[scope], file)
+		e.newest[scope] = max(e.newest[scope], file.Sequence)
 	}
 	return e
 }
@@ -192,7 +194,8 @@ func (t *Table) newKeySet(ids []int) (*keySet, error) {
 		schema := t.schemaWith(id)
 		path := pathTo(schema.Fields(), id)
 		if path == nil {
-			return nil, fault.Invalid("an equality delete file has the key column %d, which is no primitive column of the table", id)
+			return nil, fault.Invalid("an equality delete file has the key column %d, "+
+				"which is no primitive column of the table", id)
 		}
 		fields = graft(fields, schema.Fields(), path)
 	}
@@ -209,12 +212,15 @@ func graft(fields, from []iceberg.NestedField, path fieldPath) []iceberg.NestedF
 	at := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == field.ID })
 	if at < 0 {
 		// A dropped column may share its name with a later one.
-		at, fields = len(fields), append(fields, iceberg.NestedField{ID: field.ID, Name: field.Name + "#" + strconv.Itoa(field.ID), Type: &iceberg.StructType{}})
+		name := field.Name + "#" + strconv.Itoa(field.ID)
+		at = len(fields)
+		fields = append(fields, iceberg.NestedField{ID: field.ID, Name: name, Type: &iceberg.StructType{}})
 	}
 	if len(path) == 1 {
 		fields[at].Type = field.Type
 	} else {
-		inner := graft(fields[at].Type.(*iceberg.StructType).FieldList, field.Type.(*iceberg.StructType).FieldList, path[1:])
+		grafted := fields[at].Type.(*iceberg.StructType).FieldList
+		inner := graft(grafted, field.Type.(*iceberg.StructType).FieldList, path[1:])
 		fields[at].Type = &iceberg.StructType{FieldList: inner}
 	}
 	return fields

@@ -69,7 +69,9 @@ func (t *Table) metricsModes() map[int]metricsMode {
 // addMetrics puts a written file's figures in its manifest entry. The writer has decided which
 // bounds may be stated. A column in a list or a map gets only its size, as engines disagree on
 // what its counts would mean.
-func addMetrics(entry *iceberg.DataFileBuilder, schema *iceberg.Schema, modes map[int]metricsMode, file *splice.Summary) {
+func addMetrics(
+	entry *iceberg.DataFileBuilder, schema *iceberg.Schema, modes map[int]metricsMode, file *splice.Summary,
+) {
 	sizes, counts, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}
 	lower, upper := map[int][]byte{}, map[int][]byte{}
 	for _, c := range file.Columns {

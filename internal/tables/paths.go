@@ -18,9 +18,10 @@ func PathsOf(metadata table.Metadata) Paths {
 	if strings.EqualFold(properties[table.ObjectStoreEnabledKey], "true") {
 		scattered = trimmed("write.object-storage.path")
 	}
+	data := cmp.Or(trimmed(table.WriteDataPathKey), scattered, trimmed("write.folder-storage.path"))
 	return Paths{
 		Location: location,
-		Data:     cmp.Or(trimmed(table.WriteDataPathKey), scattered, trimmed("write.folder-storage.path"), location+"/data"),
+		Data:     cmp.Or(data, location+"/data"),
 		Metadata: cmp.Or(trimmed(table.WriteMetadataPathKey), location+"/metadata"),
 	}
 }

@@ -63,7 +63,8 @@ func find(stored []arrow.Field, mapping []iceberg.MappedField, id int) (int, []i
 		}
 	}
 	if unnamed {
-		return -1, nil, fault.Invalid("a file has columns without field ids, and the table has no name mapping for them")
+		return -1, nil, fault.Invalid("a file has columns without field ids, " +
+			"and the table has no name mapping for them")
 	}
 	return byName, mapped.Fields, nil
 }
@@ -80,7 +81,9 @@ type group struct {
 
 func never(int) bool { return false }
 
-func (p projection) group(ctx context.Context, wanted []iceberg.NestedField, form []arrow.Field, from group) ([]arrow.Array, error) {
+func (p projection) group(
+	ctx context.Context, wanted []iceberg.NestedField, form []arrow.Field, from group,
+) ([]arrow.Array, error) {
 	columns := make([]arrow.Array, len(wanted))
 	for i, field := range wanted {
 		at, mapping, err := find(from.fields, from.mapping, field.ID)
@@ -116,7 +119,9 @@ func (p projection) leavesNull(field iceberg.NestedField) bool {
 }
 
 // missing makes a column that the file lacks.
-func (p projection) missing(ctx context.Context, field iceberg.NestedField, form arrow.DataType, from group) (arrow.Array, error) {
+func (p projection) missing(
+	ctx context.Context, field iceberg.NestedField, form arrow.DataType, from group,
+) (arrow.Array, error) {
 	if value, found := p.constants[field.ID]; found {
 		column := array.NewBuilder(memory.DefaultAllocator, form)
 		for range from.rows {
@@ -127,13 +132,15 @@ func (p projection) missing(ctx context.Context, field iceberg.NestedField, form
 	if inner, ok := field.Type.(*iceberg.StructType); ok {
 		for id := range p.constants {
 			if pathTo(inner.FieldList, id) != nil {
-				children, err := p.group(ctx, inner.FieldList, form.(*arrow.StructType).Fields(), group{rows: from.rows, absent: from.absent})
+				empty := group{rows: from.rows, absent: from.absent}
+				children, err := p.group(ctx, inner.FieldList, form.(*arrow.StructType).Fields(), empty)
 				return assemble(form, from.rows, never, nil, children...), err
 			}
 		}
 	}
 	if field.InitialDefault != nil {
-		return nil, fault.Invalid("the column %.64q has a default value, which format version 2 does not allow", field.Name)
+		return nil, fault.Invalid("the column %.64q has a default value, which format version 2 does not allow",
+			field.Name)
 	}
 	if p.complete {
 		return nil, fault.Invalid("a delete file lacks the column %.64q", field.Name)
@@ -141,7 +148,9 @@ func (p projection) missing(ctx context.Context, field iceberg.NestedField, form
 	return p.nulls(field, form, from.rows, from.absent)
 }
 
-func (p projection) nulls(field iceberg.NestedField, form arrow.DataType, rows int, absent func(int) bool) (arrow.Array, error) {
+func (p projection) nulls(
+	field iceberg.NestedField, form arrow.DataType, rows int, absent func(int) bool,
+) (arrow.Array, error) {
 	builder := array.NewBuilder(memory.DefaultAllocator, form)
 	builder.AppendNulls(rows)
 	column := builder.NewArray()
@@ -161,7 +170,8 @@ func checkRequired(field iceberg.NestedField, column arrow.Array, absent func(in
 }
 
 func (p projection) column(
-	ctx context.Context, field iceberg.NestedField, form arrow.DataType, stored arrow.Array, mapping []iceberg.MappedField, absent func(int) bool,
+	ctx context.Context, field iceberg.NestedField, form arrow.DataType, stored arrow.Array,
+	mapping []iceberg.MappedField, absent func(int) bool,
 ) (arrow.Array, error) {
 	if stored.DataType().ID() == arrow.NULL {
 		return p.nulls(field, form, stored.Len(), absent)
@@ -177,7 +187,8 @@ func (p projection) column(
 	switch wanted := field.Type.(type) {
 	case *iceberg.StructType:
 		if s, ok := stored.(*array.Struct); ok {
-			inner := group{s.DataType().(*arrow.StructType).Fields(), nil, s.Len(), mapping, func(row int) bool { return s.IsNull(row) || absent(row) }}
+			isAbsent := func(row int) bool { return s.IsNull(row) || absent(row) }
+			inner := group{s.DataType().(*arrow.StructType).Fields(), nil, s.Len(), mapping, isAbsent}
 			for i := range s.NumField() {
 				inner.columns = append(inner.columns, s.Field(i))
 			}
@@ -211,7 +222,8 @@ func (p projection) column(
 			return column, nil
 		}
 		if related {
-			return nil, fault.Invalid("a file stores the column %.64q as %.64s, with values that its type %.64s cannot hold exactly",
+			return nil, fault.Invalid(
+				"a file stores the column %.64q as %.64s, with values that its type %.64s cannot hold exactly",
 				field.Name, stored.DataType(), field.Type)
 		}
 	}
@@ -273,7 +285,9 @@ func retype(column arrow.Array, form arrow.DataType, children ...arrow.ArrayData
 }
 
 // assemble makes a struct, or with offsets a list or a map. Without children it returns nil.
-func assemble(form arrow.DataType, rows int, isNull func(int) bool, offsets []int32, children ...arrow.Array) arrow.Array {
+func assemble(
+	form arrow.DataType, rows int, isNull func(int) bool, offsets []int32, children ...arrow.Array,
+) arrow.Array {
 	if len(children) == 0 {
 		return nil
 	}

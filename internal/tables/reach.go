@@ -126,7 +126,8 @@ func (w *reachWalk) manifest(m manifest) error {
 		added[this] = true
 		// Passed on, such a size would read as unknown, and nobody would look for the file.
 		if file.Bytes <= 0 {
-			return fault.Internal(damaged(fmt.Errorf("%s records %d bytes for %s", m.FilePath(), file.Bytes, file.Path)),
+			return fault.Internal(
+				damaged(fmt.Errorf("%s records %d bytes for %s", m.FilePath(), file.Bytes, file.Path)),
 				"a manifest of table %q records an impossible size", w.table.Key)
 		}
 		w.visit(file.Path, file.Bytes)

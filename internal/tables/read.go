@@ -103,7 +103,8 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 	defer guard(&err)
 	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = s.fetched == nil, 256<<10
-	stored, err := file.NewParquetReader(io.NewSectionReader(r.checked, 0, r.file.Size()), file.WithReadProps(properties))
+	section := io.NewSectionReader(r.checked, 0, r.file.Size())
+	stored, err := file.NewParquetReader(section, file.WithReadProps(properties))
 	if err != nil {
 		return damaged(err)
 	}
@@ -113,7 +114,8 @@ func (r *fileReader) start(ctx context.Context, s source, limit int64) (err erro
 		rows += group.NumRows
 		for _, chunk := range group.Columns {
 			m := chunk.MetaData
-			chunks = append(chunks, splice.ChunkSpan(m.GetDictionaryPageOffset(), m.DataPageOffset, m.TotalCompressedSize))
+			span := splice.ChunkSpan(m.GetDictionaryPageOffset(), m.DataPageOffset, m.TotalCompressedSize)
+			chunks = append(chunks, span)
 		}
 	}
 	if err := s.checkRows(rows); err != nil {
@@ -201,7 +203,8 @@ func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) 
 // readFailure names the one cause that Arrow's reader gives only in its text.
 func readFailure(err error) error {
 	if errors.Is(err, arrow.ErrInvalid) && strings.Contains(err.Error(), "INT96") {
-		return fault.Because(fault.Invalid("a file has an INT96 timestamp outside the years 1678 to 2261, which cannot be read"),
+		return fault.Because(
+			fault.Invalid("a file has an INT96 timestamp outside the years 1678 to 2261, which cannot be read"),
 			errors.Join(err, ErrUnread))
 	}
 	return err
@@ -219,7 +222,8 @@ func (f *File) checkRows(stored int64) error {
 	if stored == f.Rows {
 		return nil
 	}
-	return fault.Invalid("the file %.100q holds %d rows, and its manifest entry says %d", path.Base(f.Path), stored, f.Rows)
+	return fault.Invalid("the file %.100q holds %d rows, and its manifest entry says %d",
+		path.Base(f.Path), stored, f.Rows)
 }
 
 // CheckRows reads the footers of files, and refuses any whose manifest entry has another number of rows.
@@ -235,7 +239,9 @@ func (t *Table) CheckRows(ctx context.Context, files []*File) error {
 }
 
 // read calls visit with each batch of a file and the position of its first row.
-func (t *Table) read(ctx context.Context, s source, wanted *iceberg.Schema, visit func(first int64, batch arrow.RecordBatch) error) error {
+func (t *Table) read(
+	ctx context.Context, s source, wanted *iceberg.Schema, visit func(first int64, batch arrow.RecordBatch) error,
+) error {
 	r, err := t.reader(ctx, s, wanted, batchRows)
 	if err != nil {
 		return err
@@ -260,7 +266,9 @@ func (t *Table) read(ctx context.Context, s source, wanted *iceberg.Schema, visi
 }
 
 // without returns the rows of a batch whose positions are not in dropped.
-func without(ctx context.Context, batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap) (arrow.RecordBatch, error) {
+func without(
+	ctx context.Context, batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap,
+) (arrow.RecordBatch, error) {
 	if dropped == nil {
 		return batch, nil
 	}
@@ -305,8 +313,11 @@ func (t *Table) Scan(ctx context.Context, visit func(arrow.RecordBatch) error) e
 	return nil
 }
 
-// ReadColumns calls visit with some columns of each batch of a file, deleted rows included, and its first row's position.
-func (t *Table) ReadColumns(ctx context.Context, f *File, columns *iceberg.Schema, visit func(first int64, batch arrow.RecordBatch) error) error {
+// ReadColumns calls visit with some columns of each batch of a file, deleted rows included,
+// and its first row's position.
+func (t *Table) ReadColumns(
+	ctx context.Context, f *File, columns *iceberg.Schema, visit func(first int64, batch arrow.RecordBatch) error,
+) error {
 	s, err := t.fetch(ctx, f)
 	if err != nil {
 		return err

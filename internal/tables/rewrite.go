@@ -26,7 +26,9 @@ type Rewritten struct {
 
 // Rewrite stages data files of about the target size, which hold the rows of sources that are
 // not in dropped. The sources share a partition. Unless the table Sorts, rows keep their order.
-func (t *Table) Rewrite(ctx context.Context, stage *Stage, sources []*File, dropped Positions, target int64) (_ Rewritten, err error) {
+func (t *Table) Rewrite(
+	ctx context.Context, stage *Stage, sources []*File, dropped Positions, target int64,
+) (_ Rewritten, err error) {
 	defer t.describe(&err, "a data file")
 	r := rewrite{table: t, stage: stage, sources: sources, dropped: dropped, target: target}
 	if t.Sorts() {
@@ -59,7 +61,8 @@ type rewrite struct {
 
 func (r rewrite) merge(ctx context.Context, unsuited error) (Rewritten, error) {
 	t, sources := r.table, r.sources
-	w, err := t.newWriter(ctx, r.stage, fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)})
+	w, err := t.newWriter(ctx, r.stage,
+		fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)})
 	if err != nil {
 		return Rewritten{}, err
 	}
@@ -158,7 +161,8 @@ func (m *merger) add(ctx context.Context, s readySource) error {
 	}
 	m.result.Fallbacks++
 	m.result.Fallback = cmp.Or(m.result.Fallback, s.unsuited)
-	if err := m.out.Begin(ctx, splice.Origin{Dropped: m.dropped[s.Path], BytesPerRow: bytesPerRow(s.File)}); err != nil {
+	origin := splice.Origin{Dropped: m.dropped[s.Path], BytesPerRow: bytesPerRow(s.File)}
+	if err := m.out.Begin(ctx, origin); err != nil {
 		return err
 	}
 	return m.table.read(ctx, s.source, m.table.schema, func(_ int64, batch arrow.RecordBatch) error {

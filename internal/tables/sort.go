@@ -43,7 +43,8 @@ func (t *Table) sortColumns() (columns []sortColumn) {
 	for _, field := range t.Metadata.SortOrder().Fields() {
 		path := pathTo(t.schema.Fields(), field.SourceID())
 		source, _ := t.schema.FindTypeByID(field.SourceID())
-		if _, unknown := field.Transform.(iceberg.UnknownTransform); unknown || path == nil || !field.Transform.CanTransform(source) {
+		_, unknown := field.Transform.(iceberg.UnknownTransform)
+		if unknown || path == nil || !field.Transform.CanTransform(source) {
 			return nil
 		}
 		columns = append(columns, sortColumn{field, path})

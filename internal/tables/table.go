@@ -120,11 +120,14 @@ func (t *Table) Rewritable(contents *Contents) error {
 	for _, file := range contents.Files() {
 		switch {
 		case seen[file.Path]:
-			return fault.Invalid("the table lists the file %.100q twice, and deletes may apply to only one of its entries", path.Base(file.Path))
+			return fault.Invalid("the table lists the file %.100q twice, and deletes may apply to only one of its entries",
+				path.Base(file.Path))
 		case file.Rows < 0:
-			return fault.Invalid("the manifest entry of the file %.100q does not say how many rows it holds", path.Base(file.Path))
+			return fault.Invalid("the manifest entry of the file %.100q does not say how many rows it holds",
+				path.Base(file.Path))
 		case !file.isParquet():
-			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten", file.Data.FileFormat())
+			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten",
+				file.Data.FileFormat())
 		case len(file.Data.KeyMetadata()) > 0:
 			return fault.Invalid("the table holds encrypted files")
 		}
@@ -146,7 +149,8 @@ func (t *Table) BranchAhead() (name string, found bool) {
 			continue
 		}
 		// A client's parents may form a loop.
-		for id, steps := parents[ref.SnapshotID], 0; id != nil && steps < len(parents); id, steps = parents[*id], steps+1 {
+		id := parents[ref.SnapshotID]
+		for steps := 0; id != nil && steps < len(parents); id, steps = parents[*id], steps+1 {
 			if *id == head.SnapshotID {
 				return name, true
 			}

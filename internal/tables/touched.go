@@ -52,7 +52,9 @@ func (t *Table) touchedBy(ctx context.Context, snapshot *table.Snapshot) (map[Pa
 }
 
 // addChanged adds the partitions of the files that a manifest's own snapshot added or removed.
-func (t *Table) addChanged(ctx context.Context, listed iceberg.ManifestFile, partitions map[Partition]bool) (err error) {
+func (t *Table) addChanged(
+	ctx context.Context, listed iceberg.ManifestFile, partitions map[Partition]bool,
+) (err error) {
 	defer t.describe(&err, "a manifest")
 	defer guard(&err)
 	data, err := t.Files.Read(ctx, listed.FilePath())

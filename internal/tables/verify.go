@@ -56,7 +56,8 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	size := stored.Size()
 	_ = stored.Close() // nothing was written
 	if size != f.Bytes {
-		return &FileFault{fmt.Sprintf("it has %d bytes, and its manifest entry says %d", size, f.Bytes), RemedyRestore}, nil
+		problem := fmt.Sprintf("it has %d bytes, and its manifest entry says %d", size, f.Bytes)
+		return &FileFault{problem, RemedyRestore}, nil
 	}
 	if !deep {
 		return nil, nil
@@ -97,7 +98,8 @@ func (t *Table) verifyValues(ctx context.Context, f *File) (string, error) {
 		return "", err
 	}
 	survey := layout.NewSurvey()
-	if err := t.ReadColumns(ctx, f, schema, func(_ int64, batch arrow.RecordBatch) error { return survey.Add(batch) }); err != nil {
+	add := func(_ int64, batch arrow.RecordBatch) error { return survey.Add(batch) }
+	if err := t.ReadColumns(ctx, f, schema, add); err != nil {
 		return "", err
 	}
 	if claim := falseClaim(f.Data, schema, survey.Summary(), false); claim != "" {

@@ -35,7 +35,8 @@ func arrowSchema(schema *iceberg.Schema) (*arrow.Schema, error) {
 func layoutOf(schema *iceberg.Schema) (*splice.Layout, error) {
 	schema, err := iceberg.SanitizeColumnNames(schema)
 	if err != nil {
-		return nil, fault.Because(fault.Invalid("the table's column names cannot be stored in Parquet: one is empty, or two escape alike"), err)
+		return nil, fault.Because(fault.Invalid("the table's column names cannot be stored in Parquet: "+
+			"one is empty, or two escape alike"), err)
 	}
 	form, err := arrowSchema(schema)
 	if err != nil {
@@ -183,7 +184,8 @@ func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
 	if spec == nil {
 		return nil, damaged(fmt.Errorf("table %s has no partition spec %d", w.table.Key, w.like.Partition.Spec))
 	}
-	entry, err := iceberg.NewDataFileBuilder(*spec, w.content, w.Path(), iceberg.ParquetFile, partition, nil, nil, written.Rows, w.file.Size)
+	entry, err := iceberg.NewDataFileBuilder(*spec, w.content, w.Path(), iceberg.ParquetFile, partition, nil, nil,
+		written.Rows, w.file.Size)
 	if err != nil {
 		return nil, fmt.Errorf("describe a file: %w", err)
 	}
@@ -196,11 +198,13 @@ func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
 
 // relabel describes a Parquet file anew, in a partition and with its format spelt as every reader knows it.
 func relabel(file iceberg.DataFile, spec *iceberg.PartitionSpec, partition map[int]any) (iceberg.DataFile, error) {
-	b, err := iceberg.NewDataFileBuilder(*spec, file.ContentType(), file.FilePath(), iceberg.ParquetFile, partition, nil, nil, file.Count(), file.FileSizeBytes())
+	b, err := iceberg.NewDataFileBuilder(*spec, file.ContentType(), file.FilePath(), iceberg.ParquetFile, partition,
+		nil, nil, file.Count(), file.FileSizeBytes())
 	if err != nil {
 		return nil, fmt.Errorf("describe a file: %w", err)
 	}
-	b.ColumnSizes(file.ColumnSizes()).ValueCounts(file.ValueCounts()).NullValueCounts(file.NullValueCounts()).NaNValueCounts(file.NaNValueCounts()).
+	b.ColumnSizes(file.ColumnSizes()).ValueCounts(file.ValueCounts()).
+		NullValueCounts(file.NullValueCounts()).NaNValueCounts(file.NaNValueCounts()).
 		LowerBoundValues(file.LowerBoundValues()).UpperBoundValues(file.UpperBoundValues())
 	if offsets := file.SplitOffsets(); offsets != nil {
 		b.SplitOffsets(offsets)
