@@ -120,8 +120,8 @@ func (t *Table) Rewritable(contents *Contents) error {
 	for _, file := range contents.Files() {
 		switch {
 		case seen[file.Path]:
-			return fault.Invalid("the table lists the file %.100q twice, and deletes may apply to only one of its entries",
-				path.Base(file.Path))
+			return fault.Invalid("the table lists the file %.100q twice, "+
+				"and deletes may apply to only one of its entries", path.Base(file.Path))
 		case file.Rows < 0:
 			return fault.Invalid("the manifest entry of the file %.100q does not say how many rows it holds",
 				path.Base(file.Path))
