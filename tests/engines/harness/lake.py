@@ -95,7 +95,7 @@ class Lake:
         env = self.by_file().env | {"GRAPHKEEP_LOG_FORMAT": "json"}
         with running(command, self.directory / "server.log", env) as server:
             url = json.loads(server.await_line('"msg":"serving"'))["api"]
-            token = {"GRAPHKEEP_BEARER_TOKEN": (root / "token").read_text().strip()}
+            token = {"GRAPHKEEP_BEARER_TOKEN": (root / "state" / "token").read_text().strip()}
             yield Commands(["--target", url, "--graph", NAME], self._environment() | token)
 
     def snapshot(self, table: str) -> Snapshot:
@@ -126,9 +126,10 @@ def named_by_snapshots(table: Table) -> set[str]:
 
 
 def stored_for_snapshots(store: Store, table: Table) -> set[str]:
-    """Returns the files under the table's location, but for its metadata files."""
-    directory = normal(table.location()) + "/"
-    return {file for file in store.files() if file.startswith(directory) and not file.endswith(".metadata.json")}
+    """Returns the files under the table's location, but for its metadata files and Hadoop's checksums of the rest."""
+    files = {file for file in store.files() if file.startswith(normal(table.location()) + "/")}
+    checksums = {"{}/.{}.crc".format(*file.rsplit("/", 1)) for file in files}
+    return {file for file in files - checksums if not file.endswith(".metadata.json")}
 
 
 def confined_environment() -> dict[str, str]:
