@@ -41,8 +41,8 @@ func (d *deployment) planCatalogs(state *State, request contract.DeploymentReque
 			continue
 		}
 		if !request.AllowDelete {
-			return fault.Invalid("catalog %q is no longer declared, which would end its schedules, though its tables stay; "+
-				"nothing was changed. Pass --allow-delete if you mean that", name)
+			return fault.Invalid("catalog %q is no longer declared, which would end its schedules, "+
+				"though its tables stay; nothing was changed. Pass --allow-delete if you mean that", name)
 		}
 		d.Delete = append(d.Delete, graphChange{Name: name, Lifetime: state.Graphs[name]})
 		d.changes = append(d.changes, contract.Change{Kind: contract.ChangeDetachCatalog, Graph: name})
@@ -126,7 +126,9 @@ func parseRule(item yamlfile.Node) (rule contract.Rule, _ error) {
 		optional(&rule.DeleteOutside, fields, "delete-outside", yamlfile.Node.Bool))
 }
 
-func optional[T any](into **T, fields map[string]yamlfile.Node, key string, parse func(yamlfile.Node) (T, error)) error {
+func optional[T any](
+	into **T, fields map[string]yamlfile.Node, key string, parse func(yamlfile.Node) (T, error),
+) error {
 	node, set := fields[key]
 	if !set {
 		return nil

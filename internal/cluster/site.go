@@ -78,7 +78,8 @@ func (c *Cluster) SiteAt(state *State, name, lifetime string) Site {
 	}
 	connection, _ := c.connections.LoadOrStore(name, &attached.Connection{Name: name})
 	site.catalog = attached.Options{
-		CatalogDeclaration: declared, Connection: connection.(*attached.Connection), Rules: rules.For(name, state.Rules),
+		CatalogDeclaration: declared, Connection: connection.(*attached.Connection),
+		Rules: rules.For(name, state.Rules),
 		// A deployment that detaches the catalog deletes this, as it does a graph.
 		Journal: storage.Sub(c.Store, graph.Prefix(lifetime)), Cache: c.cache,
 	}

@@ -13,6 +13,13 @@ import (
 
 var listingFormat = storage.Format[[]tablekey.Choice]{Name: "table listing", Version: 1}
 
+// maxDoubtsOfTable is how many runs may leave a commit to one table in doubt. The second is a chance to settle the
+// first. More would let one table whose commits never get an answer use up MaxUnresolved, and stop the cluster.
+const maxDoubtsOfTable = 2
+
+// ErrDoubted is the cause of refusing a claim on a table that has too many in doubt. It is that table's fault alone.
+var ErrDoubted = errors.New("the table has commits in doubt")
+
 // Book is one attempt's hold on the tally of a run that publishes table by table. It is the Ledger of each table's
 // commit. Opening a Book makes every earlier one of the run fail, so a stalled attempt can decide nothing.
 // It is not safe for concurrent use.
@@ -25,6 +32,8 @@ type Book struct {
 	// entry is as last written, and waiting holds the outcomes of the tables that were done since.
 	entry   *Entry
 	waiting []contract.TableOutcome
+	// doubts counts the unresolved claims of other runs on each of the catalog's tables.
+	doubts map[string]int
 	// broken is why a write failed. The record may then hold more than entry does, such as a claim.
 	broken error
 }
@@ -44,7 +53,12 @@ func (k *Keeper) OpenBook(ctx context.Context, run Run, journal storage.Objects)
 	if err != nil {
 		return nil, err
 	}
-	b.entry = opened.Active
+	b.entry, b.doubts = opened.Active, map[string]int{}
+	for _, other := range opened.Unresolved {
+		if other.Tally != nil && other.SchemaIdentityDomain == b.entry.SchemaIdentityDomain {
+			b.doubts[other.Tally.Claimed.TypeKey]++
+		}
+	}
 	return b, nil
 }
 
@@ -166,6 +180,12 @@ func (b *Book) Flush(ctx context.Context) error {
 // Claim implements Ledger for the next table, whose outcome is the only one in result.
 // Each claim yields to a cancellation.
 func (b *Book) Claim(ctx context.Context, claim Claim, result Result) error {
+	table := result.Outcome.Tables[0]
+	if doubts := b.doubts[table.TypeKey]; doubts >= maxDoubtsOfTable {
+		refusal := fault.Conflict("%d earlier commits to the table are in doubt; "+
+			"a commit by any other writer, or by a run with no record, settles them", doubts)
+		return fault.Because(refusal, ErrDoubted)
+	}
 	return b.write(ctx, func(entry *Entry) error {
 		switch {
 		case entry.Claim != nil && *entry.Claim == claim:
@@ -176,7 +196,7 @@ func (b *Book) Claim(ctx context.Context, claim Claim, result Result) error {
 			return ErrCancelled
 		}
 		entry.State, entry.Claim = contract.StatePublishing, &claim
-		entry.editTally().Claimed = &result.Outcome.Tables[0]
+		entry.editTally().Claimed = &table
 		return nil
 	})
 }

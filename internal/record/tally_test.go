@@ -117,20 +117,24 @@ func TestEveryEndOfATally(t *testing.T) {
 		state          contract.OperationState
 		reason, tables string
 	}{
-		"fails":                   {nil, []transition{fail}, "failed", "broken", "ddd"},
-		"is interrupted":          {nil, []transition{interrupt}, "interrupted", ended, "ddd"},
-		"is cancelled":            {nil, []transition{cancel, finish}, "cancelled", "cancelled by x", "ddd"},
-		"loses, and is cancelled": {[]Verdict{Lost}, []transition{cancel, finish}, "cancelled", "cancelled by x", "ddd"},
-		"loses, and fails":        {[]Verdict{Lost}, []transition{fail}, "failed", "broken", "ddd"},
-		"lands, and fails":        {[]Verdict{Lost, Landed}, []transition{fail}, "succeeded", short + "broken", "odd"},
-		"lands, and dies":         {[]Verdict{Landed}, []transition{interrupt}, "succeeded", short + ended, "odd"},
+		"fails":          {nil, []transition{fail}, "failed", "broken", "ddd"},
+		"is interrupted": {nil, []transition{interrupt}, "interrupted", ended, "ddd"},
+		"is cancelled":   {nil, []transition{cancel, finish}, "cancelled", "cancelled by x", "ddd"},
+		"loses, and is cancelled": {
+			[]Verdict{Lost}, []transition{cancel, finish}, "cancelled", "cancelled by x", "ddd",
+		},
+		"loses, and fails": {[]Verdict{Lost}, []transition{fail}, "failed", "broken", "ddd"},
+		"lands, and fails": {[]Verdict{Lost, Landed}, []transition{fail}, "succeeded", short + "broken", "odd"},
+		"lands, and dies":  {[]Verdict{Landed}, []transition{interrupt}, "succeeded", short + ended, "odd"},
 		"lands, and is cancelled": {
 			[]Verdict{Landed}, []transition{cancel, finish}, "succeeded", short + "cancelled by x", "odd",
 		},
-		"its table goes":      {[]Verdict{Unknowable}, []transition{fail}, "unsettled", ReasonUnknowable, "fdd"},
-		"stays in doubt":      {[]Verdict{InDoubt}, []transition{fail, settle(InDoubt)}, "publishing", "", ""},
-		"the doubt is lost":   {[]Verdict{InDoubt}, []transition{interrupt, settle(Lost)}, "failed", ended, "ddd"},
-		"the doubt lands":     {[]Verdict{InDoubt}, []transition{fail, settle(Landed)}, "succeeded", short + "broken", "odd"},
+		"its table goes":    {[]Verdict{Unknowable}, []transition{fail}, "unsettled", ReasonUnknowable, "fdd"},
+		"stays in doubt":    {[]Verdict{InDoubt}, []transition{fail, settle(InDoubt)}, "publishing", "", ""},
+		"the doubt is lost": {[]Verdict{InDoubt}, []transition{interrupt, settle(Lost)}, "failed", ended, "ddd"},
+		"the doubt lands": {
+			[]Verdict{InDoubt}, []transition{fail, settle(Landed)}, "succeeded", short + "broken", "odd",
+		},
 		"the catalog goes":    {[]Verdict{InDoubt}, []transition{fail, detach}, "unsettled", ReasonUnknowable, "fdd"},
 		"the second is in it": {[]Verdict{Landed, InDoubt}, []transition{interrupt}, "publishing", "", "o"},
 		"the second is lost": {
@@ -304,4 +308,20 @@ func TestARecordWithAnImpossibleTallyIsDamaged(t *testing.T) {
 		_, err := NewKeeper(b.store, "ledger").Read(t.Context())
 		require.ErrorAs(t, err, new(UnusableError))
 	}
+}
+
+func TestOneTableCannotFillTheRecordWithDoubts(t *testing.T) {
+	b := newBookedRun(t, contract.KindOptimize, 2)
+	b.claim(0)
+	doubt := b.stored().Active
+	b.decide(Lost)
+	for range maxDoubtsOfTable {
+		b.claim(0)
+		b.decide(Lost)
+		b.apply(sure(func(r *Record) { r.Unresolved = append(r.Unresolved, doubt) }))
+		b.takeOver()
+	}
+	require.ErrorIs(t, b.tryClaim(0), ErrDoubted)
+	b.Add(unchanged(0))
+	b.claim(1)
 }

@@ -39,7 +39,8 @@ type Options struct {
 // Catalog implements warehouse.Warehouse.
 type Catalog struct {
 	options Options
-	// writtenTo holds, by key, the tables in which this handle has staged files. One may be dropped before they are deleted.
+	// writtenTo holds, by key, the tables in which this handle has staged files.
+	// One may be dropped before they are deleted.
 	writtenTo *sync.Map
 }
 

@@ -42,6 +42,8 @@ type Commit struct {
 	// Snapshot, if set, becomes the head of main, which keeps the retention in Main.
 	Snapshot *snapshotJSON     `json:"snapshot,omitzero"`
 	Main     table.SnapshotRef `json:"main,omitzero"`
+	// Files holds the keys of the staged files that Snapshot names.
+	Files []string `json:"files,omitempty"`
 
 	RemoveRefs      []string `json:"remove_refs,omitempty"`
 	RemoveSnapshots []int64  `json:"remove_snapshots,omitempty"`

@@ -11,7 +11,8 @@ import (
 
 // Connection is a process's way to one catalog. It is made at its first use, and again after a failure to make it.
 type Connection struct {
-	// Name finds the catalog in PyIceberg's settings, or is the URL of a REST catalog. Properties override those settings.
+	// Name finds the catalog in PyIceberg's settings, or is the URL of a REST catalog.
+	// Properties override those settings.
 	Name       string
 	Properties map[string]string
 

@@ -15,7 +15,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse/attached/outside"
 )
 
-// A staged file's key is its table's, escaped, a space and its location. Only the table leads to the credentials for it.
+// A staged file's key is its table's, escaped, a space and its location.
+// Only the table leads to the credentials for it.
 
 func stagedKey(tableKey, location string) string { return url.PathEscape(tableKey) + " " + location }
 

@@ -23,7 +23,8 @@ func (c *Catalog) Publish(ctx context.Context, p warehouse.Publication) (warehou
 		return warehouse.Published{Result: p.Result, Verdict: record.Lost}, checkNone(p.Changes)
 	}
 	d := &rebaser{Publication: p, catalog: c, change: p.Changes[0]}
-	sent, err := Sent{Verdict: record.Lost}, d.checkStaged(ctx)
+	// This comes before the table is loaded, so as not to lengthen the race with its writers.
+	sent, err := Sent{Verdict: record.Lost}, c.checkStaged(ctx, d.change.Key, d.change.Files)
 	if err == nil {
 		sent, err = c.Send(ctx, d.change.Key, d.change.UUID, p.Ledger, d.draft)
 	}
@@ -57,15 +58,14 @@ type rebaser struct {
 	needed, written []string
 }
 
-// checkStaged looks for the staged files, which another program's search for orphans may have taken.
-// It comes before the table is loaded, so as not to lengthen the race with its writers.
-func (d *rebaser) checkStaged(ctx context.Context) error {
-	t, err := d.catalog.tableOfStaged(ctx, d.change.Key)
+// checkStaged looks for a table's staged files, which another program's search for orphans may have taken.
+func (c *Catalog) checkStaged(ctx context.Context, tableKey string, keys []string) error {
+	t, err := c.tableOfStaged(ctx, tableKey)
 	if err != nil {
 		return err
 	}
-	files := d.catalog.newFiles(d.change.Key, t)
-	_, err = pipeline.Map(ctx, d.change.Files, lookers, func(ctx context.Context, key string) (struct{}, error) {
+	files := c.newFiles(tableKey, t)
+	_, err = pipeline.Map(ctx, keys, lookers, func(ctx context.Context, key string) (struct{}, error) {
 		file, err := files.Open(ctx, files.Location(key))
 		if err != nil {
 			return struct{}{}, err
@@ -93,5 +93,7 @@ func (d *rebaser) draft(ctx context.Context, current *Table) (*Commit, record.Re
 		return nil, d.Result, fault.Internal(err, "staged files cannot be made durable")
 	}
 	d.Result.Outcome = d.Outcome(ctx, nil)
-	return Diff(current, next.Metadata, cmp.Or(d.About.OperationID, d.About.Nonce)), d.Result, nil
+	commit := Diff(current, next.Metadata, cmp.Or(d.About.OperationID, d.About.Nonce))
+	commit.Files = d.needed
+	return commit, d.Result, nil
 }

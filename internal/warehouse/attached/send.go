@@ -100,7 +100,11 @@ func (s *sender) try(ctx context.Context) error {
 	if commit == nil || err != nil {
 		return err
 	}
-	if err := s.claim(ctx, commit, result); err != nil {
+	err = s.claim(ctx, commit, result)
+	if errors.Is(err, record.ErrDoubted) {
+		return err
+	}
+	if err != nil {
 		return warehouse.Halt(err)
 	}
 	// A claim is seen through, whatever happens to the caller.
@@ -266,6 +270,12 @@ func (c *Catalog) Decide(ctx context.Context, nonce string, claim record.Claim) 
 	commit, err := c.stored(ctx, nonce, claim)
 	if err != nil {
 		return record.InDoubt, err
+	}
+	// The claim may be days old, and to other programs its files are orphans.
+	if err := c.checkStaged(ctx, commit.Table, commit.Files); err != nil {
+		doubt := fault.Unknown("the commit to table %q may have landed, and cannot be sent again "+
+			"because one of its files is missing or unreadable", commit.Table)
+		return record.InDoubt, fault.Because(doubt, err)
 	}
 	verdict, err = (&delivery{catalog: c, commit: commit, unanswered: true}).run(ctx)
 	if verdict == record.Lost {
