@@ -1,4 +1,4 @@
-// Command graphkeep keeps a graph of Apache Iceberg tables fast.
+// Command graphkeep keeps Apache Iceberg tables fast.
 package main
 
 import (
@@ -40,7 +40,7 @@ func main() {
 }
 
 func (a *app) root() *cobra.Command {
-	root := group("graphkeep", "Keep a graph of Apache Iceberg tables fast",
+	root := group("graphkeep", "Keep Apache Iceberg tables fast",
 		a.demo(), a.serve(), a.worker(), a.cluster(), a.init(),
 		a.register(), a.load(), a.delete(), a.export(), a.get(), a.neighbors(), a.status(), a.verify(), a.logCommand(),
 		a.optimize(), a.cleanup(), a.operations(), a.schedule(), a.call(), a.coordination(), a.contract(), a.version())
