@@ -26,6 +26,7 @@ func (a *Activities) optimizeOf(s *session, step OptimizeStep) *maintenance.Opti
 	run := &maintenance.Optimize{
 		Warehouse: s.warehouse(), Bounds: step.Bounds, Tables: s.entry.Request.Tables, About: s.about(),
 		Log: s.log, Progress: s.report, Tasks: a.Tasks, Spreads: step.Spreads, Book: s.book,
+		Options: s.entry.Request.RewriteOptions(),
 	}
 	if s.site.Attached() {
 		run.Memo = s.site.Journal()

@@ -107,7 +107,7 @@ func (a *Activities) RecordFailure(ctx context.Context, cause Failure) (*contrac
 			s.log.WarnContext(ctx, "the publication is in doubt", "error", err)
 		}
 		err = s.update(ctx, func(r *record.Record) error { return r.Fail(s.run, cause.Reason, cause.CorrelationID) })
-		if err == nil && (s.entry.Request.Kind == contract.KindOptimize || s.site.Attached()) {
+		if err == nil && (s.entry.Request.Kind != contract.KindCleanup || s.site.Attached()) {
 			s.discardIfUnpublished(ctx, a.optimizeOf(s, OptimizeStep{}))
 		}
 		return err

@@ -21,6 +21,14 @@ func (s *server) submitOptimize(c *call) error {
 		contract.OperationRequest{Kind: contract.KindOptimize, Tables: body.Tables, MaxGateHoldMS: body.MaxGateHoldMS}))
 }
 
+func (s *server) submitRewrite(c *call) error {
+	var body contract.RewriteRequest
+	if err := s.acceptSubmission(c, contract.KindRewrite, &body); err != nil {
+		return err
+	}
+	return c.envelope(s.Operations.Submit(c.ctx, c.site, c.actor, body.OperationID, body.Recorded()))
+}
+
 func (s *server) submitCleanup(c *call) error {
 	var body contract.CleanupRequest
 	if err := s.acceptSubmission(c, contract.KindCleanup, &body); err != nil {
@@ -98,6 +106,8 @@ func (s *server) dryRun(c *call) error {
 	if err := c.accept(access.Maintain, &body); err != nil {
 		return err
 	}
-	run := maintenance.Optimize{Warehouse: c.site.Warehouse(""), Bounds: s.Settings.Optimize, Tables: body.Tables, Log: s.Log}
+	run := maintenance.Optimize{
+		Warehouse: c.site.Warehouse(""), Bounds: s.Settings.Optimize, Tables: body.Tables, Options: body.Rewrite, Log: s.Log,
+	}
 	return c.result(run.DryRun(c.ctx))
 }

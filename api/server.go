@@ -76,6 +76,7 @@ func (s *server) routes() http.Handler {
 
 	graph := router.Group("/graphs/:graph")
 	graph.POST("/operations/optimize", s.onSite(s.submitOptimize))
+	graph.POST("/operations/rewrite", s.onSite(s.submitRewrite))
 	graph.POST("/operations/cleanup", s.onSite(s.submitCleanup))
 	graph.GET("/operations", s.onSite(s.listOperations))
 	graph.GET("/operations/:id", s.authenticated(s.lookupOperation))

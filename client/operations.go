@@ -34,6 +34,11 @@ func (g *Graph) SubmitOptimize(ctx context.Context, request contract.OptimizeReq
 	return call[contract.OperationEnvelope](ctx, g.client, http.MethodPost, g.path+"/operations/optimize", request)
 }
 
+// SubmitRewrite sends one submission. Rewrite also deals with a lost response.
+func (g *Graph) SubmitRewrite(ctx context.Context, request contract.RewriteRequest) (contract.OperationEnvelope, error) {
+	return call[contract.OperationEnvelope](ctx, g.client, http.MethodPost, g.path+"/operations/rewrite", request)
+}
+
 // SubmitCleanup sends one submission. Cleanup also deals with a lost response.
 func (g *Graph) SubmitCleanup(ctx context.Context, request contract.CleanupRequest) (contract.OperationEnvelope, error) {
 	return call[contract.OperationEnvelope](ctx, g.client, http.MethodPost, g.path+"/operations/cleanup", request)
@@ -91,6 +96,13 @@ func (e *UndecidedError) Unwrap() []error {
 func (g *Graph) Optimize(ctx context.Context, request contract.OptimizeRequest, options WaitOptions) (contract.OperationEnvelope, error) {
 	return g.run(ctx, request.OperationID, options, func(ctx context.Context) (contract.OperationEnvelope, error) {
 		return g.SubmitOptimize(ctx, request)
+	})
+}
+
+// Rewrite is Optimize for a rewrite.
+func (g *Graph) Rewrite(ctx context.Context, request contract.RewriteRequest, options WaitOptions) (contract.OperationEnvelope, error) {
+	return g.run(ctx, request.OperationID, options, func(ctx context.Context) (contract.OperationEnvelope, error) {
+		return g.SubmitRewrite(ctx, request)
 	})
 }
 

@@ -23,11 +23,12 @@ type CatalogDeclaration struct {
 // Rule sets how some tables are maintained, unless their own properties say otherwise.
 type Rule struct {
 	// Tables is a graph's or catalog's name, a slash and a table's name, each of which may be a pattern.
-	Tables        string  `json:"tables"`
-	Enabled       *bool   `json:"enabled,omitzero"`
-	MinInputFiles *uint64 `json:"min_input_files,omitzero"`
-	QuietSeconds  *uint64 `json:"quiet_seconds,omitzero"`
-	DeleteOutside *bool   `json:"delete_outside,omitzero"`
+	Tables        string   `json:"tables"`
+	Enabled       *bool    `json:"enabled,omitzero"`
+	ClusterBy     []string `json:"cluster_by,omitzero"`
+	MinInputFiles *uint64  `json:"min_input_files,omitzero"`
+	QuietSeconds  *uint64  `json:"quiet_seconds,omitzero"`
+	DeleteOutside *bool    `json:"delete_outside,omitzero"`
 }
 
 // GraphDeclaration is one graph of a DeploymentRequest. Schema is YAML text.

@@ -58,6 +58,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[GraphInfo](),
 	reflect.TypeFor[GraphList](),
 	reflect.TypeFor[Health](),
+	reflect.TypeFor[KeyEffect](),
 	reflect.TypeFor[KnowledgeBatch](),
 	reflect.TypeFor[KnowledgeField](),
 	reflect.TypeFor[LoadQuery](),
@@ -88,6 +89,8 @@ var declared = []reflect.Type{
 	reflect.TypeFor[RequestContext](),
 	reflect.TypeFor[ReserveDevelopmentLaneRequest](),
 	reflect.TypeFor[Resolution](),
+	reflect.TypeFor[RewriteOptions](),
+	reflect.TypeFor[RewriteRequest](),
 	reflect.TypeFor[Rule](),
 	reflect.TypeFor[Schedule](),
 	reflect.TypeFor[ScheduleList](),
@@ -96,6 +99,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[Status](),
 	reflect.TypeFor[SubmitWorkItemRequest](),
 	reflect.TypeFor[SubmitWorkItemResult](),
+	reflect.TypeFor[TableEffect](),
 	reflect.TypeFor[TableFault](),
 	reflect.TypeFor[TableOutcome](),
 	reflect.TypeFor[TableStatus](),
@@ -217,7 +221,7 @@ func (MutationDomain) Values() []string {
 
 // Values lists what the type admits.
 func (OperationKind) Values() []string {
-	return []string{"optimize", "cleanup"}
+	return []string{"optimize", "cleanup", "rewrite"}
 }
 
 // Values lists what the type admits.

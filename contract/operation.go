@@ -9,6 +9,7 @@ type OperationKind string
 const (
 	KindOptimize OperationKind = "optimize"
 	KindCleanup  OperationKind = "cleanup"
+	KindRewrite  OperationKind = "rewrite"
 )
 
 // OperationState is where a recorded operation stands.
@@ -38,6 +39,31 @@ type OptimizeRequest struct {
 	MaxGateHoldMS *uint64  `json:"max_gate_hold_ms,omitzero"`
 }
 
+// RewriteRequest is the body that submits a rewrite. Its options are as in RewriteOptions.
+type RewriteRequest struct {
+	OperationID     string   `json:"operation_id" rule:"ulid"`
+	Tables          []string `json:"tables"`
+	Where           string   `json:"where,omitzero" rule:"nullable"`
+	ClusterBy       []string `json:"cluster_by,omitzero" rule:"nullable"`
+	TargetFileBytes *uint64  `json:"target_file_bytes,omitzero"`
+	All             bool     `json:"all,omitzero" rule:"nullable"`
+}
+
+// Recorded returns the request as the record keeps it.
+func (r RewriteRequest) Recorded() OperationRequest {
+	return OperationRequest{Kind: KindRewrite, Tables: r.Tables}.With(RewriteOptions{r.Where, r.ClusterBy, r.TargetFileBytes, r.All})
+}
+
+// RewriteOptions are what a rewrite has beyond an optimize. They win over a table's own properties.
+type RewriteOptions struct {
+	// Where is a condition in SQL. Only the files that may hold a matching row are rewritten, whole.
+	Where           string   `json:"where,omitzero"`
+	ClusterBy       []string `json:"cluster_by,omitzero"`
+	TargetFileBytes *uint64  `json:"target_file_bytes,omitzero"`
+	// All also rewrites the files that need nothing.
+	All bool `json:"all,omitzero"`
+}
+
 // CleanupRequest is the body that submits a cleanup. Without confirm it is a preview.
 type CleanupRequest struct {
 	OperationID string   `json:"operation_id" rule:"ulid"`
@@ -62,11 +88,30 @@ type OperationRequest struct {
 	Keep          *uint64       `json:"keep,omitzero"`
 	OlderThanMS   *uint64       `json:"older_than_ms,omitzero"`
 	Confirm       *bool         `json:"confirm,omitzero"`
-	// The rest are as in CleanupRequest.
+	// These are as in CleanupRequest.
 	RetainLast         *uint64 `json:"retain_last,omitzero" rule:"min=1"`
 	Orphans            bool    `json:"orphans,omitzero"`
 	OrphansOlderThanMS *uint64 `json:"orphans_older_than_ms,omitzero"`
 	AllowYoungOrphans  bool    `json:"allow_young_orphans,omitzero"`
+	// These are as in RewriteOptions.
+	Where           string   `json:"where,omitzero"`
+	ClusterBy       []string `json:"cluster_by,omitzero"`
+	TargetFileBytes *uint64  `json:"target_file_bytes,omitzero"`
+	All             bool     `json:"all,omitzero"`
+}
+
+// With returns the request with the options of a rewrite.
+func (r OperationRequest) With(o RewriteOptions) OperationRequest {
+	r.Where, r.ClusterBy, r.TargetFileBytes, r.All = o.Where, o.ClusterBy, o.TargetFileBytes, o.All
+	return r
+}
+
+// RewriteOptions is nil unless the request is of a rewrite.
+func (r OperationRequest) RewriteOptions() *RewriteOptions {
+	if r.Kind != KindRewrite {
+		return nil
+	}
+	return &RewriteOptions{r.Where, r.ClusterBy, r.TargetFileBytes, r.All}
 }
 
 // Recorded returns the request as the record keeps it.

@@ -57,6 +57,8 @@ type TableOutcome struct {
 	TasksDeferred uint64 `json:"tasks_deferred,omitzero"`
 	// ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way.
 	ArrowFallbacks uint64 `json:"arrow_fallbacks,omitzero"`
+	// Effect is set for an optimized table. In a dry run it is a prediction.
+	Effect *TableEffect `json:"effect,omitzero"`
 	// PublishedSnapshot is the id of the snapshot that the run added to a table of an attached catalog.
 	PublishedSnapshot uint64 `json:"published_snapshot,omitzero"`
 
@@ -67,6 +69,23 @@ type TableOutcome struct {
 	FilesRemoved   uint64 `json:"files_removed,omitzero"`
 	OrphansRemoved uint64 `json:"orphans_removed,omitzero"`
 	BytesRemoved   uint64 `json:"bytes_removed,omitzero"`
+}
+
+// TableEffect is a table's data files before and after a run.
+type TableEffect struct {
+	FilesBefore uint64 `json:"files_before"`
+	FilesAfter  uint64 `json:"files_after"`
+	BytesBefore uint64 `json:"bytes_before"`
+	BytesAfter  uint64 `json:"bytes_after"`
+	// Keys has each column that the table is clustered by, or the first of its sort order.
+	Keys []KeyEffect `json:"keys,omitzero"`
+}
+
+// KeyEffect is the share of a table's bytes, from 0 to 1, that a filter for one value of a column reads.
+type KeyEffect struct {
+	Column     string  `json:"column"`
+	ReadBefore float64 `json:"read_before"`
+	ReadAfter  float64 `json:"read_after"`
 }
 
 // ArtifactState is what an optimize did with the adjacency artifact.
@@ -98,6 +117,8 @@ type DirectResult struct {
 // DryRunRequest asks what an optimize would do.
 type DryRunRequest struct {
 	Tables []string `json:"tables,omitzero" rule:"nullable"`
+	// Rewrite asks instead what a rewrite with these options would do.
+	Rewrite *RewriteOptions `json:"rewrite,omitzero"`
 }
 
 // DryRun is what an optimize of Commit would do. Each table's Detail gives the reason.

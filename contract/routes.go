@@ -70,6 +70,8 @@ func Routes() []Route {
 
 		{Name: "SubmitOptimize", Verb: "POST", Path: graph + "/operations/optimize", Action: "maintain", Request: takes[OptimizeRequest](limit), Result: envelope, Accepts: true,
 			Summary: "Submit an optimize under an id that the caller chose."},
+		{Name: "SubmitRewrite", Verb: "POST", Path: graph + "/operations/rewrite", Action: "maintain", Request: takes[RewriteRequest](limit), Result: envelope, Accepts: true,
+			Summary: "Submit a rewrite of some tables under an id that the caller chose."},
 		{Name: "SubmitCleanup", Verb: "POST", Path: graph + "/operations/cleanup", Action: "reclaim", Request: takes[CleanupRequest](limit), Result: envelope, Accepts: true,
 			Summary: "Submit a cleanup under an id that the caller chose."},
 		{Name: "Operations", Verb: "GET", Path: graph + "/operations", Action: kindAction, Result: gives[OperationList](),

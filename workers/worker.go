@@ -18,6 +18,7 @@ import (
 // workflowsByKind holds each kind's workflow, whose Temporal type is the kind's name.
 var workflowsByKind = map[contract.OperationKind]func(workflow.Context, operations.Order) (workflows.Summary, error){
 	contract.KindOptimize: workflows.Optimize,
+	contract.KindRewrite:  workflows.Optimize,
 	contract.KindCleanup:  workflows.Cleanup,
 }
 

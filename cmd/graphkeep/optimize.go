@@ -46,9 +46,9 @@ func (a *app) optimize() *cobra.Command {
 		case command.Flags().Changed("tables") && len(request.Tables) == 0:
 			return usage("--tables is empty; leave it out to optimize every table")
 		case *dryRun:
-			return t.dryRun(ctx, request.Tables)
+			return t.dryRun(ctx, contract.DryRunRequest{Tables: request.Tables})
 		case !t.served():
-			return t.optimizeDirect(ctx, request.Tables, hold)
+			return t.optimizeDirect(ctx, request.Tables, nil, hold)
 		}
 		return w.run(ctx, func(ctx context.Context, g *client.Graph, id string, options client.WaitOptions) (contract.OperationEnvelope, error) {
 			request.OperationID, request.MaxGateHoldMS = id, hold.milliseconds()
@@ -76,28 +76,28 @@ func (a *app) boundFlags(command *cobra.Command) (names []string) {
 	return names
 }
 
-func (t *target) dryRun(ctx context.Context, tables []string) error {
+func (t *target) dryRun(ctx context.Context, request contract.DryRunRequest) error {
 	g, err := t.open(ctx)
 	if err != nil {
 		return err
 	}
-	report, err := g.DryRun(ctx, contract.DryRunRequest{Tables: tables})
+	report, err := g.DryRun(ctx, request)
 	if err != nil {
 		return err
 	}
 	return t.print(report, func(p page) {
-		p.tables(report.Tables)
+		p.tables(report.Tables, true)
 		p.settings(report.Settings)
 		p.line("this is what a run%s would do; nothing was written", ofCommit("on", report.Commit))
 	})
 }
 
-func (t *target) optimizeDirect(ctx context.Context, tables []string, hold duration) error {
+func (t *target) optimizeDirect(ctx context.Context, tables []string, options *contract.RewriteOptions, hold duration) error {
 	d, err := t.direct(ctx)
 	if err != nil {
 		return err
 	}
-	run, bar := d.optimize(tables), t.progressBar()
+	run, bar := d.optimize(tables, options), t.progressBar()
 	// A direct run leaves no position to resume at, so it visits every table unless told otherwise.
 	run.Bounds.GateHold = maintenance.Untimed
 	if hold.value != nil {

@@ -93,9 +93,9 @@ func (p page) publication(outcome contract.Outcome, commit string, timings contr
 		p.line("published commit %s; writers were held for %d ms", commit, *timings.GateHoldMS)
 	case commit != "":
 		p.line("published commit %s", commit)
-	case outcome.Kind == contract.KindOptimize && optimized > 0:
+	case outcome.Kind != contract.KindCleanup && optimized > 0:
 		p.line("published a snapshot in %d of the tables", optimized)
-	case outcome.Kind == contract.KindOptimize:
+	case outcome.Kind != contract.KindCleanup:
 		p.line("nothing to publish")
 	}
 }
@@ -104,7 +104,7 @@ func (p page) outcome(outcome contract.Outcome) {
 	if outcome.Kind == contract.KindCleanup {
 		p.cleaned(outcome.Tables)
 	} else {
-		p.tables(outcome.Tables)
+		p.tables(outcome.Tables, outcome.Kind == contract.KindRewrite)
 	}
 	for _, state := range slices.Sorted(maps.Keys(outcome.MoreTables)) {
 		p.line("%d more tables %s", outcome.MoreTables[state], state)
@@ -160,7 +160,8 @@ func (p page) settings(settings []contract.AppliedSetting) {
 	}
 }
 
-func (p page) tables(tables []contract.TableOutcome) {
+// tables gives the effect on each table that has an order or, with sizes, on every one.
+func (p page) tables(tables []contract.TableOutcome, sizes bool) {
 	shown := slices.DeleteFunc(slices.Clone(tables), func(t contract.TableOutcome) bool { return t.Outcome == contract.TableUnchanged })
 	if len(tables)-len(shown) <= maxUnchangedShown {
 		shown = tables
@@ -174,5 +175,17 @@ func (p page) tables(tables []contract.TableOutcome) {
 	}
 	if len(shown) < len(tables) {
 		p.line("%d tables unchanged", len(tables)-len(shown))
+	}
+	for _, t := range shown {
+		if t.Effect != nil && (sizes || len(t.Effect.Keys) > 0) {
+			p.effect(cell(t.TypeKey), t.Effect)
+		}
+	}
+}
+
+func (p page) effect(key string, e *contract.TableEffect) {
+	p.line("%s: %d files (%s) -> %d files (%s)", key, e.FilesBefore, humanize.IBytes(e.BytesBefore), e.FilesAfter, humanize.IBytes(e.BytesAfter))
+	for _, k := range e.Keys {
+		p.line("%s: a filter for one %s reads %.1f%% -> %.1f%% of the bytes", key, cell(k.Column), 100*k.ReadBefore, 100*k.ReadAfter)
 	}
 }

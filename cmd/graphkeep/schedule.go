@@ -29,7 +29,7 @@ func (t *target) onServer(body func(ctx context.Context, g *client.Graph, args [
 
 func (a *app) scheduleCreate() *cobra.Command {
 	command := &cobra.Command{
-		Use: "create optimize|cleanup", Short: "Submit an operation at set times, as you",
+		Use: "create optimize|rewrite|cleanup", Short: "Submit an operation at set times, as you",
 		Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs), ValidArgs: contract.OperationKind("").Values(),
 		Example: "  graphkeep schedule create optimize --target http://127.0.0.1:8080 --every 1h\n" +
 			"  graphkeep schedule create cleanup --target http://127.0.0.1:8080 --cron '30 2 * * *' --older-than 7d --confirm",
@@ -43,12 +43,12 @@ func (a *app) scheduleCreate() *cobra.Command {
 	flags.Var(&every, "every", "fire at this interval")
 	flags.StringSliceVar(&tables, "tables", nil, tablesHelp)
 	flags.Var(&hold, "max-gate-hold", "how long an optimize keeps starting tables, and writers may wait")
-	cleanup := cleanupFlags(command)
+	cleanup, rewrite := cleanupFlags(command), rewriteFlags(flags)
 	command.MarkFlagsOneRequired("cron", "every")
 	command.MarkFlagsMutuallyExclusive("cron", "every")
 
 	command.RunE = t.onServer(func(ctx context.Context, g *client.Graph, args []string) error {
-		request := cleanup.request().Recorded()
+		request := cleanup.request().Recorded().With(*rewrite)
 		request.Kind, request.Tables, request.MaxGateHoldMS = contract.OperationKind(args[0]), tables, hold.milliseconds()
 		if !*request.Confirm {
 			request.Confirm = nil

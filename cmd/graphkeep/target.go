@@ -214,13 +214,16 @@ func (d *direct) Neighbors(ctx context.Context, request contract.NeighborsReques
 }
 
 func (d *direct) DryRun(ctx context.Context, request contract.DryRunRequest) (contract.DryRun, error) {
-	return d.optimize(request.Tables).DryRun(ctx)
+	return d.optimize(request.Tables, request.Rewrite).DryRun(ctx)
 }
 
-func (d *direct) optimize(tables []string) *maintenance.Optimize {
+func (d *direct) optimize(tables []string, options *contract.RewriteOptions) *maintenance.Optimize {
 	run := about(contract.KindOptimize)
+	if options != nil {
+		run.Kind = string(contract.KindRewrite)
+	}
 	return &maintenance.Optimize{
-		Warehouse: d.site.Warehouse(run.Nonce), Bounds: d.app.settings.Optimize, Tables: tables,
+		Warehouse: d.site.Warehouse(run.Nonce), Bounds: d.app.settings.Optimize, Tables: tables, Options: options,
 		About: run, Log: d.app.log, Tasks: d.app.settings.WorkerTasks(),
 	}
 }

@@ -111,7 +111,7 @@ func parseRules(section yamlfile.Node) (parsed []contract.Rule, _ error) {
 }
 
 func parseRule(item yamlfile.Node) (rule contract.Rule, _ error) {
-	fields, err := item.Fields("tables", "enabled", "min-input-files", "quiet-seconds", "delete-outside")
+	fields, err := item.Fields("tables", "enabled", "cluster-by", "min-input-files", "quiet-seconds", "delete-outside")
 	if err != nil {
 		return rule, err
 	}
@@ -119,6 +119,9 @@ func parseRule(item yamlfile.Node) (rule contract.Rule, _ error) {
 		return rule, item.Errorf(`a rule needs "tables", a pattern such as lake/db.*`)
 	}
 	rule.Tables, err = fields["tables"].Text()
+	if err == nil {
+		rule.ClusterBy, err = fields["cluster-by"].Texts()
+	}
 	return rule, cmp.Or(err,
 		optional(&rule.Enabled, fields, "enabled", yamlfile.Node.Bool),
 		optional(&rule.MinInputFiles, fields, "min-input-files", yamlfile.Node.Whole),

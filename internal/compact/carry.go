@@ -16,15 +16,30 @@ type destination struct {
 	offset int64
 	// dropped and matched are as in Source.
 	dropped, matched *roaring64.Bitmap
+	// places is as in Output.
+	places string
 }
 
-// of returns the new place of a row that was not dropped, if the merge kept the order.
-func (d destination) of(position uint64) (path string, row int64) {
-	files, row := d.files, d.offset+int64(position-d.dropped.Rank(position))
-	for len(files) > 1 && row >= files[0].Rows {
-		row, files = row-files[0].Rows, files[1:]
+// move adds to a set the new places of some of the source's rows, but for those that were dropped.
+func (d destination) move(ctx context.Context, t *tables.Table, positions *roaring64.Bitmap, into tables.Positions) error {
+	var rows []int64
+	for each := roaring64.AndNot(positions, d.dropped).Iterator(); each.HasNext(); {
+		position := each.Next()
+		rows = append(rows, d.offset+int64(position-d.dropped.Rank(position)))
 	}
-	return files[0].Path, row
+	if d.places != "" && len(rows) > 0 {
+		if err := t.MoveRows(ctx, d.places, rows); err != nil {
+			return err
+		}
+	}
+	for _, row := range rows {
+		files := d.files
+		for len(files) > 1 && row >= files[0].Rows {
+			row, files = row-files[0].Rows, files[1:]
+		}
+		into.Add(files[0].Path, row)
+	}
+	return nil
 }
 
 // carryDeletes replaces the remaining delete files that name a merge's source, such as those which
@@ -68,8 +83,8 @@ func (r *rebase) carry(ctx context.Context, deletes, data []*tables.File) error 
 			carried[path] = positions
 			continue
 		}
-		for rows := roaring64.AndNot(positions, to.dropped).Iterator(); rows.HasNext(); {
-			carried.Add(to.of(rows.Next()))
+		if err := to.move(ctx, r.table, positions, carried); err != nil {
+			return err
 		}
 	}
 	written, err := r.table.WriteDeletes(ctx, r.stage, deletes[0], carried)

@@ -46,7 +46,7 @@ type executor struct {
 
 func (e *executor) run(ctx context.Context) (err error) {
 	defer pipeline.Recover(&err)
-	ctx, release, err := budget.Tasks.Take(ctx, e.table.RewriteBytes())
+	ctx, release, err := budget.Tasks.Take(ctx, e.memoryBytes())
 	if err != nil {
 		return err
 	}
@@ -62,15 +62,38 @@ func (e *executor) run(ctx context.Context) (err error) {
 	return fmt.Errorf("a task is of the unknown kind %q", e.Kind)
 }
 
+func (e *executor) memoryBytes() int64 {
+	var sorted int64
+	for _, file := range e.Files {
+		if e.Arrange != nil {
+			sorted += file.Rows - e.Rows.Count(file.Path)
+		}
+	}
+	return e.table.RewriteBytes() + tables.PlacesBytes(sorted)
+}
+
+// match returns the rows that the task's equality deletes take from some data files.
+func (e *executor) match(ctx context.Context, files []*tables.File) (tables.Positions, error) {
+	equality, all := e.table.Equality(e.Equality), tables.Positions{}
+	for _, partition := range byPartition(files) {
+		matched, err := equality.Match(ctx, partition)
+		if err != nil {
+			return nil, err
+		}
+		all.Merge(matched)
+	}
+	return all, nil
+}
+
 func (e *executor) merge(ctx context.Context) error {
-	matched, err := e.table.Equality(e.Equality).Match(ctx, e.Files)
+	matched, err := e.match(ctx, e.Files)
 	if err != nil {
 		return err
 	}
 	dropped := tables.Positions{}
 	dropped.Merge(e.Rows)
 	dropped.Merge(matched)
-	output := Output{Sorted: e.table.Sorts(), Sources: make([]Source, len(e.Files))}
+	output := Output{Sources: make([]Source, len(e.Files))}
 	var live int64
 	for i, file := range e.Files {
 		source := &output.Sources[i]
@@ -93,8 +116,14 @@ func (e *executor) merge(ctx context.Context) error {
 	return err
 }
 
-func (e *executor) write(ctx context.Context, dropped tables.Positions, live int64, output *Output) error {
-	rewritten, err := e.table.Rewrite(ctx, e.stage, e.Files, dropped, e.TargetBytes)
+func (e *executor) write(ctx context.Context, dropped tables.Positions, live int64, output *Output) (err error) {
+	var rewritten tables.Rewritten
+	if e.Arrange == nil {
+		rewritten, err = e.table.Rewrite(ctx, e.stage, e.Files, dropped, e.TargetBytes)
+	} else {
+		rewritten, err = e.table.Arrange(ctx, e.stage, e.Files, dropped, e.TargetBytes, *e.Arrange)
+		output.Sorted, output.Places, output.Repartitioned = true, rewritten.Places, e.Arrange.Repartition
+	}
 	if err != nil {
 		return err
 	}
@@ -135,7 +164,19 @@ func checkRows(written, live int64) error {
 }
 
 func (e *executor) fold(ctx context.Context) error {
-	files, err := e.table.WriteDeletes(ctx, e.stage, e.Files[0], e.Rows)
+	rows, err := e.match(ctx, e.Searched)
+	if err != nil {
+		return err
+	}
+	for _, file := range e.Searched {
+		matched, err := packRows(rows[file.Path])
+		if err != nil {
+			return err
+		}
+		e.done.Searched = append(e.done.Searched, Source{Path: file.Path, Matched: matched})
+	}
+	rows.Merge(e.Rows)
+	files, err := e.table.WriteDeletes(ctx, e.stage, e.like(), rows)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 
 // Rules say which files are worth rewriting.
 type Rules struct {
-	// TargetBytes is the size to merge files up to, for a table that sets none.
+	// TargetBytes is the size to merge files up to.
 	TargetBytes int64
 	// DeletedPercent is the share of deleted rows at which a file that is not small is rewritten.
 	DeletedPercent int64
@@ -29,15 +29,18 @@ type Rules struct {
 	// QuietSeconds is how long a partition is left alone after an overwrite or a delete. To replace a file
 	// fails another engine's running MERGE, UPDATE or DELETE of it, and Spark does not try again.
 	QuietSeconds int64
+	// ClusterBy holds the ids of the columns to cluster by. With none, the table's sort order applies.
+	ClusterBy []int
+	// Where, if set, leaves alone the data files for which it is false.
+	Where func(*tables.File) bool
+	// Reshapes also splits oversized files, moves rows to the current partition spec, and makes all sorted runs one.
+	// All rewrites every file.
+	Reshapes, All bool
 	// CheckIndexes reads each sidecar whole, to find the damaged ones.
 	CheckIndexes bool
 	// Fits, if set, limits a plan to the tasks whose sizes add up to one that it accepts.
 	Fits func(Size) bool
 }
-
-// IsSmall holds for no two files that together pass the target, and for no file that merging has
-// filled. So runs converge.
-func IsSmall(bytes, target int64) bool { return bytes < target/2 }
 
 // Size measures some work.
 type Size struct {
@@ -64,12 +67,15 @@ type Plan struct {
 	Left, Waiting int
 
 	rules    Rules
+	order    tables.Order
 	contents *tables.Contents
 	deletes  []tables.DeleteFile
 	deleted  tables.Positions
 	equality *tables.Equality
 	// blobs are the ids of the binary columns.
 	blobs []int
+	// proposed are the merges that are worth while, until it is known which fit.
+	proposed []Task
 	// kept are the data files that no task rewrites. unexamined are those of them that the first release wrote.
 	kept, unexamined []*tables.File
 	// flawed holds the paths of the examined files that must be replaced.
@@ -80,8 +86,7 @@ type Plan struct {
 
 // NewPlan reads a table's manifests and position deletes, and no data file.
 func NewPlan(ctx context.Context, t *tables.Table, rules Rules) (_ *Plan, err error) {
-	rules.TargetBytes = cmp.Or(t.TargetBytes(), rules.TargetBytes)
-	p := &Plan{Table: t, rules: rules, flawed: map[string]bool{}}
+	p := &Plan{Table: t, rules: rules, order: t.Order(rules.ClusterBy), flawed: map[string]bool{}}
 	if p.contents, err = t.Contents(ctx); err != nil {
 		return nil, err
 	}
@@ -111,9 +116,26 @@ func NewPlan(ctx context.Context, t *tables.Table, rules Rules) (_ *Plan, err er
 // layOut decides what happens to each file.
 func (p *Plan) layOut(ctx context.Context) {
 	p.Tasks, p.Size, p.Left, p.Waiting, p.kept = nil, Size{}, 0, 0, nil
-	for _, files := range byPartition(p.contents.Fragments) {
-		p.pack(files)
+	var staying, moving []*tables.File
+	for _, file := range p.contents.Fragments {
+		switch {
+		case !p.selects(file):
+			p.kept = append(p.kept, file)
+		case p.rules.Reshapes && file.Partition.Spec != p.Table.Metadata.DefaultPartitionSpec():
+			moving = append(moving, file)
+		default:
+			staying = append(staying, file)
+		}
 	}
+	p.repartition(moving)
+	for _, files := range byPartition(staying) {
+		if p.order.None() {
+			p.pack(files)
+		} else {
+			p.arrange(files)
+		}
+	}
+	p.addMerges()
 	p.addFolds()
 	p.unexamined = nil
 	for _, file := range p.kept {
@@ -124,11 +146,13 @@ func (p *Plan) layOut(ctx context.Context) {
 	}
 }
 
+func (p *Plan) selects(f *tables.File) bool { return p.rules.Where == nil || p.rules.Where(f) }
+
 func (p *Plan) fits(size Size) bool { return p.rules.Fits == nil || p.rules.Fits(size) }
 
 // add reports false if the task does not fit, or has to wait.
 func (p *Plan) add(task Task, size Size) bool {
-	waits := task.Kind != Index && p.busy[task.Files[0].Partition]
+	waits := task.Kind != Index && p.busy[task.like().Partition]
 	if waits {
 		p.Waiting++
 	}
@@ -140,45 +164,22 @@ func (p *Plan) add(task Task, size Size) bool {
 	return true
 }
 
-// byPartition groups files, keeping their order within and between the groups.
 func byPartition(files []*tables.File) [][]*tables.File {
-	var groups [][]*tables.File
-	places := map[tables.Partition]int{}
+	return groupBy(files, func(f *tables.File) tables.Partition { return f.Partition })
+}
+
+// groupBy keeps the order of files within and between the groups.
+func groupBy[K comparable](files []*tables.File, keyOf func(*tables.File) K) (groups [][]*tables.File) {
+	places := map[K]int{}
 	for _, file := range files {
-		if _, seen := places[file.Partition]; !seen {
-			places[file.Partition] = len(groups)
+		key := keyOf(file)
+		if _, seen := places[key]; !seen {
+			places[key] = len(groups)
 			groups = append(groups, nil)
 		}
-		i := places[file.Partition]
-		groups[i] = append(groups[i], file)
+		groups[places[key]] = append(groups[places[key]], file)
 	}
 	return groups
-}
-
-// pack divides one partition's files, in order, into merges of up to the target size.
-func (p *Plan) pack(files []*tables.File) {
-	var bin []*tables.File
-	var size Size
-	var bytes int64
-	for _, file := range files {
-		if !IsSmall(file.Bytes, p.rules.TargetBytes) && !p.needsRewrite(file) {
-			p.kept = append(p.kept, file)
-			continue
-		}
-		if bytes+p.liveBytes(file) > p.rules.TargetBytes || !p.fits(size.plus(p.sizeOf(file))) {
-			p.addMerge(bin, size)
-			bin, size, bytes = nil, Size{}, 0
-		}
-		bin, size, bytes = append(bin, file), size.plus(p.sizeOf(file)), bytes+p.liveBytes(file)
-	}
-	p.addMerge(bin, size)
-}
-
-// needsRewrite holds for a file that is worth rewriting even alone.
-func (p *Plan) needsRewrite(f *tables.File) bool {
-	deleted := p.deleted.Count(f.Path)
-	return f.Rows == 0 || f.Displaced || p.flawed[f.Path] || p.equality.MayApply(f) ||
-		deleted > 0 && (IsSmall(f.Bytes, p.rules.TargetBytes) || deleted*100 >= f.Rows*p.rules.DeletedPercent)
 }
 
 func (p *Plan) liveRows(f *tables.File) int64 { return f.Rows - p.deleted.Count(f.Path) }
@@ -187,31 +188,34 @@ func (p *Plan) liveBytes(f *tables.File) int64 {
 	return int64(float64(f.Bytes) * float64(p.liveRows(f)) / float64(max(f.Rows, 1)))
 }
 
-// sizeOf measures the rewrite of one file.
-func (p *Plan) sizeOf(f *tables.File) Size {
-	size := Size{Files: 1, Rows: f.Rows, Bytes: f.Bytes}
-	for _, id := range p.blobs {
-		size.BlobBytes += f.Data.ColumnSizes()[id]
-	}
-	if index.Keys.Kept(p.Table) {
-		size.IndexRows = p.liveRows(f)
+// sizeOf measures the rewrite of some files.
+func (p *Plan) sizeOf(files ...*tables.File) (size Size) {
+	for _, f := range files {
+		size = size.plus(Size{Files: 1, Rows: f.Rows, Bytes: f.Bytes})
+		for _, id := range p.blobs {
+			size.BlobBytes += f.Data.ColumnSizes()[id]
+		}
+		if index.Keys.Kept(p.Table) {
+			size.IndexRows += p.liveRows(f)
+		}
 	}
 	return size
 }
 
-func (p *Plan) addMerge(files []*tables.File, size Size) {
-	if len(files) == 0 {
-		return
+// addMerges takes the proposed merges. If not all may fit, those go first that remove the most files for their bytes.
+func (p *Plan) addMerges() {
+	if p.rules.Fits != nil {
+		benefit := func(t Task) float64 { return float64(int64(len(t.Files))-p.outputsOf(t)) / float64(t.Bytes()) }
+		slices.SortStableFunc(p.proposed, func(a, b Task) int { return cmp.Compare(benefit(b), benefit(a)) })
 	}
-	task := Task{Kind: Merge, Files: files, Rows: p.deletedFrom(files), TargetBytes: p.rules.TargetBytes}
-	if slices.ContainsFunc(files, p.equality.MayApply) {
-		task.Equality = p.equality.For(files[0].Partition)
+	for _, task := range p.proposed {
+		task.Rows, task.TargetBytes = p.deletedFrom(task.Files), p.rules.TargetBytes
+		task.Equality = p.equality.For(task.Files)
+		if !p.add(task, p.sizeOf(task.Files...)) {
+			p.kept = append(p.kept, task.Files...)
+		}
 	}
-	enough := int64(len(files)) >= p.rules.MinInputFiles || !IsSmall(size.Bytes, p.rules.TargetBytes)
-	worthwhile := len(files) > 1 && enough || slices.ContainsFunc(files, p.needsRewrite)
-	if !worthwhile || !p.add(task, size) {
-		p.kept = append(p.kept, files...)
-	}
+	p.proposed = nil
 }
 
 func (p *Plan) deletedFrom(files []*tables.File) tables.Positions {
@@ -224,26 +228,42 @@ func (p *Plan) deletedFrom(files []*tables.File) tables.Positions {
 	return rows
 }
 
-// addFolds replaces the position delete files of each partition that has several, or whose one
-// names a data file that will not be there.
+// addFolds replaces the position delete files of each partition that has several, or whose one names a data file
+// that will not be there. It also turns equality deletes into positions, for the data files that stay.
 func (p *Plan) addFolds() {
-	kept, seen, untidy := tables.ByPath(p.kept), map[tables.Partition]bool{}, map[tables.Partition]bool{}
-	var files []*tables.File
+	kept, folds, untidy := tables.ByPath(p.kept), map[tables.Partition]*Task{}, map[tables.Partition]bool{}
+	var partitions []tables.Partition
+	foldOf := func(partition tables.Partition) *Task {
+		if folds[partition] == nil {
+			folds[partition], partitions = &Task{Kind: Fold}, append(partitions, partition)
+		}
+		return folds[partition]
+	}
 	for _, d := range p.deletes {
+		fold := foldOf(d.Partition)
 		stale := len(d.Listed) == 0
 		for path := range d.Listed {
 			stale = stale || kept[path] == nil
 		}
-		untidy[d.Partition] = stale || seen[d.Partition]
-		seen[d.Partition], files = true, append(files, d.File)
+		untidy[d.Partition] = stale || len(fold.Files) > 0
+		fold.Files = append(fold.Files, d.File)
 	}
 	staying := map[tables.Partition][]*tables.File{}
 	for _, file := range p.kept {
 		staying[file.Partition] = append(staying[file.Partition], file)
+		if p.equality.MayApply(file) && p.selects(file) && !p.needsRewrite(file) {
+			fold := foldOf(file.Partition)
+			fold.Searched, untidy[file.Partition] = append(fold.Searched, file), true
+		}
 	}
-	for _, group := range byPartition(files) {
-		if partition := group[0].Partition; untidy[partition] {
-			p.add(Task{Kind: Fold, Files: group, Rows: p.deletedFrom(staying[partition])}, Size{})
+	selected := map[tables.Partition]bool{}
+	for _, file := range p.contents.Fragments {
+		selected[file.Partition] = selected[file.Partition] || p.selects(file)
+	}
+	for _, partition := range partitions {
+		if fold := folds[partition]; untidy[partition] && (selected[partition] || p.rules.Where == nil) {
+			fold.Rows, fold.Equality = p.deletedFrom(staying[partition]), p.equality.For(fold.Searched)
+			p.add(*fold, Size{})
 		}
 	}
 }
@@ -294,28 +314,35 @@ func (p *Plan) Examine(ctx context.Context, log *slog.Logger) error {
 // Outputs is about how many data files the plan will write.
 func (p *Plan) Outputs() (n uint64) {
 	for _, task := range p.Tasks {
-		var rows, bytes int64
-		for _, file := range task.Files {
-			rows, bytes = rows+p.liveRows(file), bytes+p.liveBytes(file)
-		}
-		if task.Kind == Merge && rows > 0 {
-			n += uint64(max((bytes+p.rules.TargetBytes/2)/max(p.rules.TargetBytes, 1), 1))
-		}
+		n += uint64(p.outputsOf(task))
 	}
 	return n
 }
 
+func (p *Plan) outputsOf(task Task) int64 {
+	if task.Kind != Merge || !slices.ContainsFunc(task.Files, func(f *tables.File) bool { return p.liveRows(f) > 0 }) {
+		return 0
+	}
+	return max((p.groupOf(false, task.Files...).bytes+p.rules.TargetBytes/2)/max(p.rules.TargetBytes, 1), 1)
+}
+
 // Reasons says what the plan does, for people. It is empty if it does nothing.
 func (p *Plan) Reasons() string {
-	var dropped, folded, linked int64
+	var sorted, moved, dropped, folded, searched, linked int64
 	for _, task := range p.Tasks {
 		switch {
 		case task.Kind == Merge:
+			if task.Arrange != nil && task.Arrange.Repartition {
+				moved += int64(len(task.Files))
+			} else if task.Arrange != nil {
+				sorted += int64(len(task.Files))
+			}
 			for path := range task.Rows {
 				dropped += task.Rows.Count(path)
 			}
 		case task.Kind == Fold:
 			folded += int64(len(task.Files))
+			searched += int64(len(task.Searched))
 		case slices.Contains(task.Indexes, index.Adjacency):
 			linked++
 		}
@@ -326,10 +353,13 @@ func (p *Plan) Reasons() string {
 			reasons = append(reasons, fmt.Sprintf(format, count))
 		}
 	}
-	add(p.Size.Files, "rewrite %d small or partly deleted fragments")
+	add(p.Size.Files-sorted-moved, map[bool]string{false: "rewrite %d small or partly deleted fragments", true: "rewrite %d fragments"}[p.rules.Reshapes])
+	add(sorted, map[bool]string{false: "sort %d fragments", true: "cluster %d fragments"}[len(p.order.ClusterBy) > 0])
+	add(moved, "move the rows of %d fragments to the current partition spec")
 	add(dropped, "drop %d deleted rows")
 	add(folded, "fold %d delete files")
 	add(int64(len(p.equality.Dangling(p.kept))), "apply %d equality delete files")
+	add(searched, "turn the equality deletes of %d kept fragments into positions")
 	add(int64(len(p.unexamined)), "examine %d fragments that the first release wrote")
 	add(p.Size.IndexRows, "index %d rows")
 	add(linked, "add %d kept fragments to the adjacency artifact")
@@ -341,7 +371,7 @@ func (p *Plan) Reasons() string {
 
 // Start returns the table's staged work before any task has added to it. Call Examine first.
 func (p *Plan) Start() *Staged {
-	s := &Staged{UUID: p.Table.UUID(), Sequence: p.contents.Sequence, QuietSeconds: p.rules.QuietSeconds}
+	s := &Staged{UUID: p.Table.UUID(), Sequence: p.contents.Sequence, QuietSeconds: p.rules.QuietSeconds, ClusterBy: p.rules.ClusterBy}
 	s.Examined = len(p.unexamined) > 0 && p.Left == 0
 	for _, file := range p.equality.Files {
 		s.Folded = append(s.Folded, file.Path)

@@ -12,6 +12,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
@@ -22,6 +23,7 @@ const (
 	reordered tables.Conflict = "another commit deleted rows by position from a file whose rows the rewrite had sorted"
 	backdated tables.Conflict = "another commit added a file under an old sequence number, " +
 		"which changes what equality deletes apply to"
+	rescoped tables.Conflict = "another commit added equality deletes while the rewrite moved rows to other partitions"
 	// Busy is also why a table whose every task has to wait is deferred.
 	Busy tables.Conflict = "an overwrite or a delete touched the partition within its quiet period"
 )
@@ -35,6 +37,7 @@ type Rebased struct {
 	Conflicts []tables.Conflict
 
 	Removed, Added, AddedBytes, RemovedDeletes uint64
+	Effect                                     *contract.TableEffect
 }
 
 // Rebase stages the manifests of the table with all the work that still fits it. If there were
@@ -44,6 +47,7 @@ func Rebase(ctx context.Context, t *tables.Table, stage *tables.Stage, staged *S
 		Staged: staged, table: t, stage: stage,
 		change: tables.Change{Operation: table.OpReplace, Remove: map[string]bool{}},
 		moved:  map[string]destination{}, disturbed: map[tables.Partition]bool{},
+		converted: tables.Positions{},
 	}
 	for _, step := range []func(context.Context) error{r.read, r.swapMerges, r.foldDeletes, r.carryDeletes, r.apply} {
 		if err := step(ctx); err != nil {
@@ -67,12 +71,16 @@ type rebase struct {
 	foldedGone bool
 	// unknown holds the equality deletes that the plan did not know, though they are as old as what it read.
 	unknown *tables.Equality
-	busy    map[tables.Partition]bool
+	// lateEquality says that there are newer ones.
+	lateEquality bool
+	busy         map[tables.Partition]bool
 
 	// moved holds the sources of the merges that fit. disturbed holds the partitions of those that do not,
 	// and those in their quiet period.
 	moved     map[string]destination
 	disturbed map[tables.Partition]bool
+	// converted holds the rows of staying files that equality deletes took, and position deletes now do.
+	converted tables.Positions
 	change    tables.Change
 	result    Rebased
 }
@@ -106,11 +114,28 @@ func (r *rebase) read(ctx context.Context) (err error) {
 	r.unknown = r.table.Equality(slices.DeleteFunc(slices.Clone(r.contents.Deletes), func(f *tables.File) bool {
 		return known[f.Path] != nil || f.Sequence > r.Sequence
 	}))
+	r.lateEquality = slices.ContainsFunc(r.contents.Deletes, func(f *tables.File) bool {
+		return !f.Positional() && f.Sequence > r.Sequence
+	})
 	if r.busy, err = r.table.Touched(ctx, time.Duration(r.QuietSeconds)*time.Second); err != nil {
+		return err
+	}
+	if err := r.checkLateDeletes(ctx); err != nil {
 		return err
 	}
 	r.deleted, err = r.table.Deleted(ctx, r.contents.Deletes, r.contents.Fragments)
 	return err
+}
+
+// checkLateDeletes refuses, as a plan does, a position delete that only some readers apply. Left
+// behind in its own partition, it would no longer name the row, and those readers would see the row return.
+func (r *rebase) checkLateDeletes(ctx context.Context) error {
+	late := slices.DeleteFunc(slices.Clone(r.contents.Deletes), func(f *tables.File) bool { return f.Sequence <= r.Sequence })
+	read, err := r.table.ReadDeletes(ctx, late)
+	if err != nil || len(read) == 0 {
+		return err
+	}
+	return r.table.CheckDeletes(ctx, read, r.contents.Fragments)
 }
 
 func (r *rebase) swapMerges(context.Context) error {
@@ -144,14 +169,14 @@ func (r *rebase) swap(output Output) error {
 	}
 	places, offset := make([]destination, len(output.Sources)), int64(0)
 	for i, source := range output.Sources {
-		places[i] = destination{files: files, offset: offset}
+		places[i] = destination{files: files, offset: offset, places: output.Places}
 		if places[i].dropped, err = source.Dropped.unpack(); err != nil {
 			return err
 		}
 		if places[i].matched, err = source.Matched.unpack(); err != nil {
 			return err
 		}
-		if err := r.checkSource(source.Path, places[i], output.Sorted); err != nil {
+		if err := r.checkSource(source.Path, places[i], output); err != nil {
 			return err
 		}
 		offset += r.live[source.Path].Rows - int64(places[i].dropped.GetCardinality())
@@ -169,7 +194,7 @@ func (r *rebase) swap(output Output) error {
 }
 
 // checkSource returns the conflict, if any, that keeps a merge from replacing one of its sources.
-func (r *rebase) checkSource(path string, to destination, sorted bool) error {
+func (r *rebase) checkSource(path string, to destination, output Output) error {
 	file, deleted := r.stillLive(path), cmp.Or(r.deleted[path], roaring64.New())
 	restored := roaring64.AndNot(to.dropped, roaring64.Or(deleted, to.matched))
 	switch {
@@ -179,7 +204,9 @@ func (r *rebase) checkSource(path string, to destination, sorted bool) error {
 		return Busy
 	case r.unknown.MayApply(file):
 		return backdated
-	case sorted && !roaring64.AndNot(deleted, to.dropped).IsEmpty():
+	case output.Repartitioned && r.lateEquality:
+		return rescoped
+	case output.Sorted && output.Places == "" && !roaring64.AndNot(deleted, to.dropped).IsEmpty():
 		return reordered
 	}
 	return nil
@@ -206,8 +233,13 @@ func (r *rebase) add(file *tables.File) {
 // foldDeletes removes the delete files that the work has made needless. A fold assumes that all its
 // partition's merges land. Where it cannot be used, carryDeletes deals with the files that it was for.
 func (r *rebase) foldDeletes(context.Context) error {
-	staying := slices.DeleteFunc(slices.Clone(r.contents.Fragments), r.removes)
-	for _, file := range r.table.Equality(r.folded).Dangling(staying) {
+	if err := r.convert(); err != nil {
+		return err
+	}
+	subject := slices.DeleteFunc(slices.Clone(r.contents.Fragments), func(f *tables.File) bool {
+		return r.change.Remove[f.Path] || r.converted[f.Path] != nil
+	})
+	for _, file := range r.table.Equality(r.folded).Dangling(subject) {
 		r.change.Remove[file.Path] = true
 	}
 	remainders, err := r.unpack(r.Remainders)
@@ -228,13 +260,33 @@ func (r *rebase) foldDeletes(context.Context) error {
 	return nil
 }
 
+// convert notes the matches of the folds that can be used.
+func (r *rebase) convert() (err error) {
+	for _, searched := range r.Searched {
+		// If the file was removed and added again, other deletes apply to it, and the fold's would take the wrong rows.
+		if file := r.live[searched.Path]; file != nil && r.stillLive(file.Path) == nil {
+			r.disturbed[file.Partition] = true
+		}
+	}
+	for _, searched := range r.Searched {
+		file := r.stillLive(searched.Path)
+		if file == nil || r.foldedGone || r.disturbed[file.Partition] {
+			continue
+		}
+		if r.converted[file.Path], err = searched.Matched.unpack(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // apply makes the change, and checks that it leaves the table as many rows.
 func (r *rebase) apply(ctx context.Context) (err error) {
 	if r.Examined && len(r.result.Conflicts) == 0 {
 		r.change.Set = tables.Examined(r.Sequence)
 	}
 	r.recordFiles()
-	if len(r.change.Remove)+len(r.change.Set) == 0 && r.contents.ManifestWork() == "" {
+	if len(r.change.Add)+len(r.change.Remove)+len(r.change.Set) == 0 && r.contents.ManifestWork() == "" {
 		if slices.ContainsFunc(r.folded, func(f *tables.File) bool { return r.busy[f.Partition] }) {
 			return Busy
 		}
@@ -248,6 +300,11 @@ func (r *rebase) apply(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	next, err := r.result.Table.Contents(ctx)
+	if err != nil {
+		return err
+	}
+	r.result.Effect = EffectOf(r.table, r.table.Order(r.ClusterBy), r.contents.Fragments, next.Fragments)
 	return checkRows(after, r.survivors())
 }
 
@@ -271,10 +328,11 @@ func (r *rebase) recordFiles() {
 }
 
 // survivors counts the rows that the table must hold after the change, before
-// newer equality deletes: its live rows, less those that the merges matched.
+// newer equality deletes: its live rows, less those that the merges and folds matched.
 func (r *rebase) survivors() (rows int64) {
 	gone := tables.Positions{}
 	gone.Merge(r.deleted)
+	gone.Merge(r.converted)
 	for path, to := range r.moved {
 		gone.Merge(tables.Positions{path: to.matched})
 	}

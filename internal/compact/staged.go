@@ -14,7 +14,9 @@ type Result struct {
 	// deletes among them take from the data files that stay.
 	Folded     []string        `json:"folded"`
 	Remainders []tables.Packed `json:"residue"`
-	Sidecars   []index.Sidecar `json:"sidecars"`
+	// Searched holds the data files that stay, and whose matches of the folded equality deletes are in the remainders.
+	Searched []Source        `json:"searched,omitempty"`
+	Sidecars []index.Sidecar `json:"sidecars"`
 	// Files are the keys of all that was written.
 	Files []string `json:"files"`
 }
@@ -25,8 +27,11 @@ type Output struct {
 	File    *tables.Packed  `json:"file,omitzero"`
 	More    []tables.Packed `json:"more,omitempty"`
 	Sources []Source        `json:"sources"`
-	// Sorted means that the rows are in the table's sort order instead.
-	Sorted bool `json:"sorted,omitzero"`
+	// Sorted means that the rows are in another order instead. Places, if set, is the key of the file that tells which.
+	Sorted bool   `json:"sorted,omitzero"`
+	Places string `json:"places,omitzero"`
+	// Repartitioned means that the rows have changed partitions.
+	Repartitioned bool `json:"repartitioned,omitzero"`
 }
 
 func (o Output) files() []tables.Packed {
@@ -51,6 +56,8 @@ type Staged struct {
 	Sequence int64 `json:"sequence"`
 	// QuietSeconds is as in Rules.
 	QuietSeconds int64 `json:"quiet_seconds,omitzero"`
+	// ClusterBy is as in Rules.
+	ClusterBy []int `json:"cluster_by,omitempty"`
 	Result
 	// Examined says that the first release's data files which stay were found sound.
 	Examined bool `json:"examined,omitzero"`
@@ -63,6 +70,7 @@ func (s *Staged) Add(r Result) {
 	s.Outputs = append(s.Outputs, r.Outputs...)
 	s.Folded = append(s.Folded, r.Folded...)
 	s.Remainders = append(s.Remainders, r.Remainders...)
+	s.Searched = append(s.Searched, r.Searched...)
 	s.Sidecars = append(s.Sidecars, r.Sidecars...)
 	s.Files = append(s.Files, r.Files...)
 }
@@ -72,9 +80,10 @@ func (s *Staged) Empty() bool {
 	return len(s.Outputs)+len(s.Folded)+len(s.Sidecars) == 0 && !s.Examined && !s.MendsManifests
 }
 
-// Rolled reports whether a merge wrote more than one file.
-func (s *Staged) Rolled() bool {
-	return slices.ContainsFunc(s.Outputs, func(o Output) bool { return len(o.More) > 0 })
+// Novel reports whether the first release would publish the work wrongly.
+func (s *Staged) Novel() bool {
+	novel := func(o Output) bool { return len(o.More) > 0 || o.Repartitioned }
+	return len(s.Searched) > 0 || slices.ContainsFunc(s.Outputs, novel)
 }
 
 // Count is how many data files the work removes and adds.

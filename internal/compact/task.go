@@ -16,20 +16,23 @@ type Kind string
 const (
 	// Merge rewrites data files without their deleted rows, and indexes the result.
 	Merge Kind = "merge"
-	// Fold replaces a partition's position delete files with one, for the data files that stay.
+	// Fold replaces a partition's delete files with one of positions, for the data files that stay.
 	Fold Kind = "fold"
 	// Index writes sidecars of a data file that stays.
 	Index Kind = "index"
 )
 
-// Task is work on some files of one partition. It needs no other task, and no manifest.
+// Task is work on some files, which are of one partition unless it moves their rows. It needs no other task, and no manifest.
 type Task struct {
 	Kind  Kind
 	Files []*tables.File
 	// Rows are those that position deletes take: from Files in a merge, and from the data files that stay in a fold.
 	Rows tables.Positions
-	// Equality holds the equality delete files that may apply to a merge's files.
-	Equality    []*tables.File
+	// Equality holds the equality delete files that may apply to a merge's files, or to a fold's Searched.
+	Equality []*tables.File
+	Searched []*tables.File
+	// Arrange is nil for a merge that keeps the order of its rows.
+	Arrange     *tables.Arrangement
 	TargetBytes int64
 	Indexes     []index.Kind
 }
@@ -42,19 +45,29 @@ func (t Task) Bytes() (bytes int64) {
 	return bytes
 }
 
+// like returns a file of the task's partition.
+func (t Task) like() *tables.File {
+	if len(t.Files) > 0 {
+		return t.Files[0]
+	}
+	return t.Searched[0]
+}
+
 // PackedTask is a Task in a form that can be stored.
 type PackedTask struct {
 	Kind        Kind                  `json:"kind"`
 	Files       []tables.PackedFile   `json:"files"`
 	Rows        map[string]packedRows `json:"rows,omitempty"`
 	Equality    []tables.PackedFile   `json:"equality,omitempty"`
+	Searched    []tables.PackedFile   `json:"searched,omitempty"`
+	Arrange     *tables.Arrangement   `json:"arrange,omitzero"`
 	TargetBytes int64                 `json:"target_bytes,omitzero"`
 	Indexes     []index.Kind          `json:"indexes,omitempty"`
 }
 
 // Pack prepares a task of a table for another process.
 func (t Task) Pack(table *tables.Table) (packed PackedTask, err error) {
-	packed = PackedTask{Kind: t.Kind, Rows: map[string]packedRows{}, TargetBytes: t.TargetBytes, Indexes: t.Indexes}
+	packed = PackedTask{Kind: t.Kind, Rows: map[string]packedRows{}, TargetBytes: t.TargetBytes, Indexes: t.Indexes, Arrange: t.Arrange}
 	for path, rows := range t.Rows {
 		if packed.Rows[path], err = packRows(rows); err != nil {
 			return packed, err
@@ -63,19 +76,25 @@ func (t Task) Pack(table *tables.Table) (packed PackedTask, err error) {
 	if packed.Files, err = table.PackFiles(t.Files); err != nil {
 		return packed, err
 	}
+	if packed.Searched, err = table.PackFiles(t.Searched); err != nil {
+		return packed, err
+	}
 	packed.Equality, err = table.PackFiles(t.Equality)
 	return packed, err
 }
 
 // Unpack reverses Pack.
 func (p PackedTask) Unpack(table *tables.Table) (task Task, err error) {
-	task = Task{Kind: p.Kind, Rows: tables.Positions{}, TargetBytes: p.TargetBytes, Indexes: p.Indexes}
+	task = Task{Kind: p.Kind, Rows: tables.Positions{}, TargetBytes: p.TargetBytes, Indexes: p.Indexes, Arrange: p.Arrange}
 	for path, rows := range p.Rows {
 		if task.Rows[path], err = rows.unpack(); err != nil {
 			return task, err
 		}
 	}
 	if task.Files, err = table.UnpackFiles(p.Files); err != nil {
+		return task, err
+	}
+	if task.Searched, err = table.UnpackFiles(p.Searched); err != nil {
 		return task, err
 	}
 	task.Equality, err = table.UnpackFiles(p.Equality)

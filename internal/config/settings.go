@@ -71,7 +71,7 @@ func (s *Settings) table() []Setting {
 		{"OPERATION_WORKER_ABSENCE_SECONDS", "300", "how long a run waits for a worker", seconds(&s.WorkerAbsence, 1)},
 		{gateHoldName, "60", "the gate hold of a request that names none", seconds(&s.Optimize.GateHold, 0)},
 		{maxGateHoldName, "300", "the largest gate hold that a request may name", seconds(&s.MaxGateHold, 0)},
-		{"OPTIMIZE_TARGET_FILE_BYTES", "134217728", "the size to merge fragments up to", number(&s.Optimize.TargetFileBytes, 1024, 1<<40)},
+		{"OPTIMIZE_TARGET_FILE_BYTES", "134217728", "the size to merge fragments up to", number(&s.Optimize.TargetFileBytes, maintenance.MinTargetBytes, maintenance.MaxTargetBytes)},
 		{"OPTIMIZE_DELETED_PERCENT", "10", "the share of deleted rows at which a large fragment is rewritten", number(&s.Optimize.DeletedPercent, 0, 100)},
 		{"OPTIMIZE_ARTIFACT_WRITE_LIMIT_BYTES", "536870912", "the most adjacency artifact that one run writes", number(&s.Optimize.ArtifactBytes, 0, unlimited)},
 		{"OPTIMIZE_PLANNING_CONCURRENCY", "8", "tables planned ahead of the one being rewritten", number(&s.Optimize.PlanningConcurrency, 1, 1024)},

@@ -83,7 +83,7 @@ func Start(options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Address, s.UIAddress = addresses[0].String(), addresses[4].String()
+	s.Address = addresses[0].String()
 	server, err := newServer(database, options.Log, map[primitives.ServiceName]netip.AddrPort{
 		primitives.FrontendService: addresses[0], primitives.HistoryService: addresses[1],
 		primitives.MatchingService: addresses[2], primitives.WorkerService: addresses[3],
@@ -94,7 +94,12 @@ func Start(options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded Temporal: %w", err)
 	}
-	s.stops = append(s.stops, server.Stop, startUI(s.Address, addresses[4], options.Log))
+	// Temporal takes a while to start, and another process may have taken a port that was free before.
+	if addresses, err = reserve(options.UIBind); err != nil {
+		return nil, errors.Join(err, server.Stop())
+	}
+	s.UIAddress = addresses[0].String()
+	s.stops = append(s.stops, server.Stop, startUI(s.Address, addresses[0], options.Log))
 	return s, nil
 }
 

@@ -106,7 +106,7 @@ func (o *Optimize) closeBook(ctx context.Context, cursor Cursor) (record.Result,
 
 // runApiece is Run. With an error, its result still tells of the tables that were published.
 func (o *Optimize) runApiece(ctx context.Context) (record.Result, error) {
-	o.Book = record.DirectBook(contract.Outcome{Kind: contract.KindOptimize})
+	o.Book = record.DirectBook(contract.Outcome{Kind: o.kind()})
 	started := time.Now()
 	cursor, err := o.rewriteAll(ctx)
 	if err != nil {

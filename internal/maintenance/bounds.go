@@ -37,12 +37,12 @@ type Bounds struct {
 
 // clean reports, from its listing alone, that a table needs nothing. The listing of a named table is not trusted.
 func (b Bounds) clean(listed warehouse.Listing) bool {
-	return !listed.Named && !b.dirty(listed) && !listed.MayHaveWork
+	return !listed.Named && !listed.MustLoad && !listed.MayHaveWork && !b.hasSmallPair(listed)
 }
 
-// dirty reports, from its listing alone, that a table needs a run. A table may be neither clean nor dirty.
-func (b Bounds) dirty(listed warehouse.Listing) bool {
-	return listed.MustLoad || listed.PairBytes > 0 && compact.IsSmall(listed.PairBytes, cmp.Or(listed.TargetBytes, b.TargetFileBytes))
+// hasSmallPair reports whether a partition has two small data files.
+func (b Bounds) hasSmallPair(listed warehouse.Listing) bool {
+	return listed.PairBytes > 0 && compact.IsSmall(listed.PairBytes, cmp.Or(listed.TargetBytes, b.TargetFileBytes))
 }
 
 // allow applies the bounds to a table. If it may be rewritten, the outcome says

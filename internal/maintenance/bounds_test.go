@@ -88,6 +88,9 @@ func TestBoundedRunsResumeUntilEveryTableIsDone(t *testing.T) {
 					TypeKey: key, Outcome: contract.TableOptimized, FragmentsRemoved: 3, FragmentsAdded: 1,
 					DurationMS: outcome.Tables[0].DurationMS, SourceBytes: outcome.Tables[0].SourceBytes,
 					BytesWritten: g.Status()[key].Bytes,
+					Effect: &contract.TableEffect{
+						FilesBefore: 3, FilesAfter: 1, BytesBefore: outcome.Tables[0].SourceBytes, BytesAfter: g.Status()[key].Bytes,
+					},
 				}, outcome.Tables[0])
 				if resumeAt = outcome.ResumeAt; i < 2 {
 					require.Equal(t, "optimized "+reason+" "+reason, statesOf(outcome.Tables))
@@ -126,7 +129,9 @@ func TestALargeFragmentIsRewrittenAtTheDeletedThreshold(t *testing.T) {
 func TestPlanningRunsAheadByItsConcurrency(t *testing.T) {
 	t.Parallel()
 	g := itemGraph(t)
-	run, status := g.NewRun(), g.Status()
+	status := g.Status()
+	g = g.Reopen() // the run must read the metadata itself
+	run := g.NewRun()
 	run.Bounds.PlanningConcurrency = 1
 	var mu sync.Mutex
 	var events []string
@@ -176,6 +181,9 @@ func TestADryRunPredictsTheRunAndWritesNothing(t *testing.T) {
 	predicted[1].Detail, actual[0].DurationMS, actual[1].DurationMS = "", 0, 0
 	// A dry run does not predict these.
 	predicted[1].BytesWritten, predicted[1].DeleteFilesRemoved = g.Status()[itemTable].Bytes, 1
+	// It expects rows to take the room that they did, which tiny files overstate.
+	require.Greater(t, predicted[1].Effect.BytesAfter, predicted[1].BytesWritten)
+	predicted[1].Effect.BytesAfter = predicted[1].BytesWritten
 	require.Equal(t, predicted, actual)
 	require.False(t, g.Status()[itemTable].NeedsOptimize)
 }

@@ -185,7 +185,6 @@ func TestWhatCannotBeRewrittenFailsWithItsCause(t *testing.T) {
 }
 
 func TestARewriteFollowsTheSortOrder(t *testing.T) {
-	t.Parallel()
 	type pair struct {
 		K    *int             `json:"k"`
 		V    string           `json:"v"`
@@ -193,10 +192,10 @@ func TestARewriteFollowsTheSortOrder(t *testing.T) {
 	}
 	tags := column(3, "tags", &iceberg.MapType{KeyID: 4, KeyType: stringType, ValueID: 5, ValueType: &iceberg.ListType{ElementID: 6, Element: stringType}})
 	schema := iceberg.NewSchema(0, append(pairSchema.Fields(), tags)...)
-	for name, target := range map[string]string{"in memory": "0", "through a temporary file": "100000"} {
+	for name, memory := range map[string]int64{"in memory": 1 << 30, "through a temporary file": 2 << 20} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newForeign(t, schema, iceberg.Properties{table.WriteTargetFileSizeBytesKey: target})
+			testkit.SetBudget(t, memory)
+			f := newForeign(t, schema, nil)
 			f.setOrder(
 				table.SortField{SourceIDs: []int{2}, Transform: iceberg.TruncateTransform{Width: 1}, Direction: table.SortASC, NullOrder: table.NullsFirst},
 				table.SortField{SourceIDs: []int{1}, Transform: iceberg.IdentityTransform{}, Direction: table.SortDESC, NullOrder: table.NullsFirst})
@@ -213,9 +212,11 @@ func TestARewriteFollowsTheSortOrder(t *testing.T) {
 				last = f.write(batchOf(t, schema, true, jsonOf(t, rows)), entry{})
 				f.add(last)
 			}
-			require.Equal(t, contract.DeferConflict, f.optimize(func() { f.add(f.deletePositions(last, position{last.path, 3})) }).Reason)
-			before := f.scan()
-			f.expectOptimized()
+			var before []string
+			f.expectOptimized(func() {
+				f.add(f.deletePositions(last, position{last.path, 3}))
+				before = f.scan()
+			})
 			after := f.scan()
 			require.Equal(t, slices.Sorted(slices.Values(before)), slices.Sorted(slices.Values(after)))
 			rows := make([]pair, len(after))
@@ -225,8 +226,12 @@ func TestARewriteFollowsTheSortOrder(t *testing.T) {
 			require.True(t, slices.IsSortedFunc(rows, func(a, b pair) int {
 				return cmp.Or(cmp.Compare(a.V[0], b.V[0]), cmp.Compare(*cmp.Or(b.K, new(99)), *cmp.Or(a.K, new(99))))
 			}))
-			require.Len(t, f.files(), 1)
-			require.Equal(t, new(1), f.files()[0].SortOrderID())
+			require.Len(t, f.paths(), 1)
+			for _, file := range f.files() {
+				if file.ContentType() == iceberg.EntryContentData {
+					require.Equal(t, new(1), file.SortOrderID())
+				}
+			}
 		})
 	}
 }

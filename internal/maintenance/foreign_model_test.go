@@ -367,10 +367,7 @@ func randomTable(t *testing.T, seed int) *client {
 	for range 8 {
 		c.step()
 	}
-	if outcome := c.optimize(c.step, c.step); outcome.Outcome != contract.TableOptimized {
-		require.Zero(t, seed%3, outcome.Detail)
-		require.Contains(t, outcome.Detail, "sorted")
-	}
+	c.expectOptimized(c.step, c.step)
 	require.NotEqual(t, contract.TableFailed, c.optimize().Outcome)
 	require.Equal(t, contract.TableUnchanged, c.optimize().Outcome)
 	cleanUp(t, newCleanup(c.Graph, 1))

@@ -39,7 +39,7 @@ func fingerprint(t *tables.Table, rules compact.Rules) string {
 		list = snapshot.ManifestList
 	}
 	sum := sha256.Sum256(fmt.Appendln(nil, plannerEdition, t.UUID(), list, t.Metadata.Version(), t.Schema().ID,
-		t.TargetBytes(), rules.TargetBytes, rules.DeletedPercent, rules.MinInputFiles))
+		t.Order(rules.ClusterBy).Signature(), rules.TargetBytes, rules.DeletedPercent, rules.MinInputFiles))
 	return fmt.Sprintf("%x", sum[:12])
 }
 
@@ -63,7 +63,7 @@ func (i *idleTables) add(key, fingerprint string) {
 }
 
 func (o *Optimize) loadIdle(ctx context.Context) {
-	if o.Memo == nil {
+	if o.Memo == nil || o.Options != nil {
 		return
 	}
 	data, version, err := o.Memo.Get(ctx, idleKey)

@@ -14,7 +14,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-// Version 2 lets a merge have several files. A page without such a merge is written as
+// Version 2 lets a merge have several files or partitions, and a fold apply equality deletes. Any other page is written as
 // version 1, which a worker of the first release can still publish.
 var (
 	journalFormat      = storage.Format[journalPage]{Name: "run journal", Version: 2}
@@ -100,7 +100,7 @@ func (o *Optimize) sync(ctx context.Context, keys []string) error {
 // appendJournal makes results and their files durable, and returns the new page's name.
 func (o *Optimize) appendJournal(ctx context.Context, previous string, results []tableResult) (string, error) {
 	name, page, format := storage.NewID(), &journalPage{previous, results}, firstJournalFormat
-	if slices.ContainsFunc(results, func(r tableResult) bool { return r.Staged != nil && r.Staged.Rolled() }) {
+	if slices.ContainsFunc(results, func(r tableResult) bool { return r.Staged != nil && r.Staged.Novel() }) {
 		format = journalFormat
 	}
 	if err := write(ctx, o, format, o.pageKey(name), page); err != nil {

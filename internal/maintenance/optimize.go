@@ -24,6 +24,8 @@ type Optimize struct {
 	Bounds    Bounds
 	// Tables selects the tables to visit, in order. If it is nil, all are visited, in key order.
 	Tables []string
+	// Options makes the run a rewrite. They have passed CheckRewrite.
+	Options *contract.RewriteOptions
 	// About goes into the run's commit. Its Nonce must be set, and unique to the run.
 	About warehouse.About
 	Log   *slog.Logger
@@ -101,7 +103,7 @@ func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err
 		cursor.StartAt = o.order[0].TypeKey
 	}
 	// Clean tables at the front need no step of their own, so a run with nothing to do has none.
-	for !cursor.Done() && o.Bounds.clean(o.order[cursor.Next]) {
+	for !cursor.Done() && o.clean(o.order[cursor.Next]) {
 		o.advance(&cursor)
 	}
 	return cursor, nil

@@ -18,7 +18,7 @@ func graver(a, b contract.ArtifactOutcome) contract.ArtifactOutcome {
 // emptyOutcome is the run's outcome before it lists any table.
 func (o *Optimize) emptyOutcome(cursor Cursor) contract.Outcome {
 	outcome := contract.Outcome{
-		Kind: contract.KindOptimize, StartAt: cursor.StartAt,
+		Kind: o.kind(), StartAt: cursor.StartAt,
 		Tables: []contract.TableOutcome{}, Artifact: &contract.ArtifactOutcome{Outcome: contract.ArtifactUnchanged},
 	}
 	if o.Tables == nil && (cursor.Stop == contract.DeferGateHoldLimit || cursor.Stop == contract.DeferByteBudget) {

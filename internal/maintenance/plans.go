@@ -19,7 +19,7 @@ func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*compact.
 	fresh := o.Warehouse.Uncached()
 	return pipeline.Ahead(ctx, o.order[cursor.Next:], int(o.Bounds.PlanningConcurrency)+1,
 		func(ctx context.Context, listed warehouse.Listing) (*compact.Plan, error) {
-			if o.Bounds.clean(listed) {
+			if o.clean(listed) {
 				return nil, nil
 			}
 			w := o.Warehouse
@@ -34,6 +34,11 @@ func (o *Optimize) plans(ctx context.Context, cursor Cursor) iter.Seq2[*compact.
 		})
 }
 
+// clean is never true in a rewrite, whose options no listing knows.
+func (o *Optimize) clean(listed warehouse.Listing) bool {
+	return o.Options == nil && o.Bounds.clean(listed)
+}
+
 // planTable returns nil for a table that needs nothing, or that the run must pass over.
 // Of a table that the request named, it reads the sidecars to find damaged ones.
 func (o *Optimize) planTable(ctx context.Context, t *tables.Table, listed warehouse.Listing) (*compact.Plan, error) {
@@ -41,10 +46,11 @@ func (o *Optimize) planTable(ctx context.Context, t *tables.Table, listed wareho
 	if err != nil || !own.Enabled && !listed.Named {
 		return nil, err
 	}
-	rules := compact.Rules{
-		TargetBytes: o.Bounds.TargetFileBytes, DeletedPercent: o.Bounds.DeletedPercent,
-		MinInputFiles: own.MinInputFiles, QuietSeconds: own.QuietSeconds, CheckIndexes: listed.Named,
+	rules, err := o.rulesFor(t, own)
+	if err != nil {
+		return nil, err
 	}
+	rules.CheckIndexes = listed.Named
 	if !listed.Named && o.idle.has(t.Key, fingerprint(t, rules)) {
 		return nil, nil
 	}
@@ -88,6 +94,11 @@ func checkBranches(t *tables.Table, named bool) error {
 
 // DryRun reports what a run would do now, apart from running out of time. It writes nothing.
 func (o *Optimize) DryRun(ctx context.Context) (contract.DryRun, error) {
+	if o.Options != nil {
+		if err := CheckRewrite(o.Tables, *o.Options); err != nil {
+			return contract.DryRun{}, err
+		}
+	}
 	cursor, err := o.Plan(ctx, "")
 	if err != nil {
 		return contract.DryRun{}, err
@@ -102,7 +113,7 @@ func (o *Optimize) DryRun(ctx context.Context) (contract.DryRun, error) {
 		case err != nil:
 			outcome = o.unpublishable(ctx, cursor.Pin, outcome, err)
 		case plan != nil && cursor.Stop == "" && o.Bounds.allow(&cursor, plan, &outcome):
-			outcome.Detail = plan.Reasons()
+			outcome.Detail, outcome.Effect = plan.Reasons(), plan.Predict()
 		}
 		if cursor.Stop != "" {
 			outcome = deferred(outcome, cursor.Stop, "")

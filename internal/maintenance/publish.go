@@ -89,6 +89,7 @@ func (p *publisher) rebase(ctx context.Context, current *tables.Table, stage *ta
 	outcome := &result.Outcome
 	outcome.FragmentsRemoved, outcome.FragmentsAdded = rebased.Removed, rebased.Added
 	outcome.BytesWritten, outcome.DeleteFilesRemoved = rebased.AddedBytes, rebased.RemovedDeletes
+	outcome.Effect = rebased.Effect
 	if lost := rebased.Conflicts; len(lost) > 0 {
 		outcome.TasksDeferred += uint64(len(lost))
 		outcome.Detail = fmt.Sprintf("%d tasks were left for a later run: %s", len(lost), lost[0])

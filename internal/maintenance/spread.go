@@ -65,7 +65,7 @@ func divide(tasks []compact.Task) (batches [][]compact.Task) {
 	var first int
 	var weight int64
 	for i, task := range tasks {
-		weight += task.Bytes() + fileWeight*int64(len(task.Files))
+		weight += task.Bytes() + fileWeight*int64(len(task.Files)+len(task.Searched))
 		if weight >= batchBytes || i == len(tasks)-1 {
 			batches, first, weight = append(batches, tasks[first:i+1]), i+1, 0
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
-	"github.com/graphkeep/graphkeep/internal/rules"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
@@ -61,10 +60,6 @@ func (o *Optimize) describe(ctx context.Context, pin warehouse.Pin, listed wareh
 }
 
 func (o *Optimize) needsRun(ctx context.Context, t *tables.Table, listed warehouse.Listing) bool {
-	// A listing's counts assume the default rules.
-	if own, err := o.Warehouse.Rules().Resolve(t.Key, t.Properties()); err == nil && own == rules.Default && o.Bounds.dirty(listed) {
-		return true
-	}
 	plan, err := o.planTable(ctx, t, listed)
 	return plan != nil || err != nil
 }

@@ -106,7 +106,7 @@ func TestATaskEndsEachFileAtTheTargetAndCarriesDeletesToThem(t *testing.T) {
 	f.add(large)
 	f.add(f.deleteKeys(`[{"k":7}]`))
 	var before []string
-	f.expectOptimized(func() {
+	f.rewrite(contract.RewriteOptions{}, func() {
 		f.add(f.deletePositions(large, position{large.path, 8}, position{large.path, count / 2}, position{large.path, count - 1}))
 		before = slices.Sorted(slices.Values(f.scan()))
 	})

@@ -24,6 +24,7 @@ type kind struct {
 
 var kinds = map[contract.OperationKind]kind{
 	contract.KindOptimize: {access.Maintain, completeOptimize},
+	contract.KindRewrite:  {access.Maintain, completeRewrite},
 	contract.KindCleanup:  {access.Reclaim, completeCleanup},
 }
 
@@ -58,6 +59,13 @@ func completeOptimize(settings *config.Settings, site cluster.Site, order *Order
 		order.Bounds.GateHold = time.Duration(*hold) * time.Millisecond
 	}
 	return nil
+}
+
+func completeRewrite(settings *config.Settings, _ cluster.Site, order *Order) error {
+	// Nothing would resume a rewrite that ran out of time. The gate's lease keeps its own bound.
+	order.Bounds = settings.Optimize
+	order.Bounds.GateHold = maintenance.Untimed
+	return maintenance.CheckRewrite(order.Request.Tables, *order.Request.RewriteOptions())
 }
 
 // checkTables refuses a request that names tables which a site does not have.

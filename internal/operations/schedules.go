@@ -98,7 +98,9 @@ func (s *Service) checkDefinition(ctx context.Context, site cluster.Site, defini
 		return ErrBadCron
 	case request.Kind != contract.KindOptimize && request.MaxGateHoldMS != nil:
 		return fault.Invalid("max_gate_hold_ms is an option of optimize, not of %s", request.Kind)
-	case request.Kind != contract.KindCleanup && !reflect.DeepEqual(request,
+	case request.Kind != contract.KindRewrite && !reflect.DeepEqual(request, request.With(contract.RewriteOptions{})):
+		return fault.Invalid("where, cluster_by, target_file_bytes and all are options of rewrite, not of %s", request.Kind)
+	case request.Kind != contract.KindCleanup && !reflect.DeepEqual(request.With(contract.RewriteOptions{}),
 		contract.OperationRequest{Kind: request.Kind, Tables: request.Tables, MaxGateHoldMS: request.MaxGateHoldMS}):
 		return fault.Invalid("keep, older_than_ms, retain_last, orphans and confirm are options of cleanup, not of %s", request.Kind)
 	}

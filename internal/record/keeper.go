@@ -25,7 +25,7 @@ var format = storage.Format[Record]{Name: "operation record", Version: 2}
 func (r *Record) version() int {
 	for _, entry := range r.Open() {
 		request := entry.Request
-		if entry.Tally != nil || request.Kind == contract.KindCleanup && (request.Tables != nil || request.RetainLast != nil) {
+		if entry.Tally != nil || request.Kind == contract.KindRewrite || request.Kind == contract.KindCleanup && (request.Tables != nil || request.RetainLast != nil) {
 			return 2
 		}
 	}

@@ -24,6 +24,8 @@ const propertyPrefix = "graphkeep."
 type Table struct {
 	// Enabled is false for a table that only a request which names it may touch.
 	Enabled bool
+	// ClusterBy has commas between its columns.
+	ClusterBy string
 	// MinInputFiles is the fewest small files that are worth merging.
 	MinInputFiles int64
 	// QuietSeconds is how long a partition is left alone after an overwrite or a delete.
@@ -47,6 +49,7 @@ func (t *Table) settings() []setting {
 	const longestQuiet = math.MaxInt64 / int64(time.Second)
 	return []setting{
 		{"enabled", boolean(&t.Enabled), func(r contract.Rule) string { return spell(r.Enabled) }},
+		{"cluster-by", columns(&t.ClusterBy), func(r contract.Rule) string { return strings.Join(r.ClusterBy, ",") }},
 		{"min-input-files", number(&t.MinInputFiles, 2, math.MaxInt32), func(r contract.Rule) string { return spell(r.MinInputFiles) }},
 		{"quiet-seconds", number(&t.QuietSeconds, 0, longestQuiet), func(r contract.Rule) string { return spell(r.QuietSeconds) }},
 		{"delete-outside", boolean(&t.DeleteOutside), func(r contract.Rule) string { return spell(r.DeleteOutside) }},
@@ -69,6 +72,39 @@ func boolean(field *bool) func(string) string {
 		return ""
 	}
 }
+
+// ExpectedColumns describes the lists for which ValidColumns holds.
+const ExpectedColumns = "one to four different columns"
+
+// ValidColumns reports whether a table could be clustered by columns with some names.
+func ValidColumns(names []string) bool {
+	different := len(slices.Compact(slices.Sorted(slices.Values(names))))
+	return different == len(names) && different >= 1 && different <= 4 && !slices.Contains(names, "")
+}
+
+// ClusterColumns returns the names in ClusterBy.
+func (t Table) ClusterColumns() (names []string) {
+	for name := range strings.SplitSeq(t.ClusterBy, ",") {
+		if t.ClusterBy != "" {
+			names = append(names, strings.TrimSpace(name))
+		}
+	}
+	return names
+}
+
+// columns takes an empty text, with which a table opts out of a rule.
+func columns(field *string) func(string) string {
+	return func(text string) string {
+		*field = text
+		if text != "" && !ValidColumns(Table{ClusterBy: text}.ClusterColumns()) {
+			return ExpectedColumns
+		}
+		return ""
+	}
+}
+
+// ClusterProperty is the table property that sets ClusterBy.
+const ClusterProperty = propertyPrefix + "cluster-by"
 
 func number(field *int64, least, most int64) func(string) string {
 	return func(text string) string {

@@ -188,6 +188,10 @@ func (w *snapshotWriter) manifestsOf(
 		groups[group] = append(groups[group], file)
 	}
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		if len(groups[group]) > fullManifest {
+			// Each manifest then covers few partitions, and a reader skips the others by their summaries.
+			slices.SortStableFunc(groups[group], func(a, b *File) int { return strings.Compare(a.Partition.Values, b.Partition.Values) })
+		}
 		for chunk := range slices.Chunk(groups[group], fullManifest) {
 			m, err := w.manifest(ctx, blank, chunk, remove)
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -51,9 +52,17 @@ func (e *Equality) MayApply(fragment *File) bool {
 	return fragment.Sequence < max(e.newest[everywhere], e.newest[fragment.Partition])
 }
 
-// For returns the files whose scope has a partition.
-func (e *Equality) For(partition Partition) []*File {
-	return slices.Concat(e.scopes[everywhere], e.scopes[partition])
+// For returns the files in whose scopes some fragments are, if one may apply.
+func (e *Equality) For(fragments []*File) (files []*File) {
+	taken := map[Partition]bool{}
+	for _, fragment := range fragments {
+		for _, scope := range []Partition{everywhere, fragment.Partition} {
+			if !taken[scope] && e.MayApply(fragment) {
+				files, taken[scope] = append(files, e.scopes[scope]...), true
+			}
+		}
+	}
+	return files
 }
 
 // Dangling returns the files that apply to none of some fragments.
@@ -92,6 +101,9 @@ func (e *Equality) Match(ctx context.Context, fragments []*File) (Positions, err
 	if err != nil {
 		return nil, err
 	}
+	fragments = slices.DeleteFunc(fragments, func(f *File) bool {
+		return !slices.ContainsFunc(sets, func(set *keySet) bool { return set.mayMatch(e.table, f) })
+	})
 	for s, err := range e.table.sources(ctx, fragments) {
 		if err != nil {
 			return nil, err
@@ -139,6 +151,22 @@ type keySet struct {
 	files   []*File
 	// newest gives the highest sequence number that deletes each key.
 	newest map[string]int64
+	// leading is the id of the first key column, and least and greatest are the ends of newest.
+	leading         int
+	least, greatest string
+}
+
+// mayMatch goes by a fragment's bounds of the first key column. Bounds say nothing of nulls and NaNs.
+func (k *keySet) mayMatch(t *Table, fragment *File) bool {
+	kind, _ := t.schema.FindTypeByID(k.leading)
+	r := t.RangeOf(fragment, k.leading)
+	floats := kind == iceberg.PrimitiveTypes.Float32 || kind == iceberg.PrimitiveTypes.Float64
+	if !r.Known() || floats || t.fromFirstRelease(fragment) || !strings.HasPrefix(k.least, "\x01") {
+		return true
+	}
+	// A key goes on with its other columns, and no value's key is a prefix of another's.
+	least, greatest := k.least[1:], k.greatest[1:]
+	return greatest >= string(r.Lower) && (least <= string(r.Upper) || strings.HasPrefix(least, string(r.Upper)))
 }
 
 // keySets groups delete files by their key columns. It reads nothing.
@@ -168,6 +196,12 @@ func (t *Table) readKeySets(ctx context.Context, files []*File) (sets []*keySet,
 		err := set.eachOf(ctx, t, set.files, func(file int, _ int64, key []byte) error {
 			newest, known := set.newest[string(key)]
 			set.newest[string(key)] = max(newest, set.files[file].Sequence)
+			if set.least == "" || string(key) < set.least {
+				set.least = string(key)
+			}
+			if string(key) > set.greatest {
+				set.greatest = string(key)
+			}
 			if !known {
 				size += len(key) + keyEntryBytes
 			}
@@ -199,7 +233,7 @@ func (t *Table) newKeySet(ids []int) (*keySet, error) {
 		}
 		fields = graft(fields, schema.Fields(), path)
 	}
-	set := &keySet{schema: iceberg.NewSchema(0, fields...), newest: map[string]int64{}}
+	set := &keySet{schema: iceberg.NewSchema(0, fields...), newest: map[string]int64{}, leading: ids[0]}
 	for _, id := range ids {
 		set.columns = append(set.columns, pathTo(fields, id))
 	}

@@ -18,7 +18,7 @@ func keyBytes() int64 { return budget.Fit(128 << 20) }
 
 // matchSorted is Match for any number of keys. It sorts them together with those of the fragments' rows.
 func (e *Equality) matchSorted(ctx context.Context, fragments []*File) (Positions, error) {
-	sets, err := e.table.keySets(e.For(fragments[0].Partition))
+	sets, err := e.table.keySets(e.For(fragments))
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,9 @@ const (
 	noMetrics   metricsMode = -1
 	countsOnly  metricsMode = 0
 	shortBounds metricsMode = 16
-	fullBounds  metricsMode = math.MaxInt32
+	// keyBounds tell apart the files of a run whose keys, such as URLs, start alike.
+	keyBounds  metricsMode = 256
+	fullBounds metricsMode = math.MaxInt32
 )
 
 // Unless a table sets a default mode, only this many of its columns get metrics.
@@ -44,8 +46,8 @@ func parseMode(text string, otherwise metricsMode) metricsMode {
 	return otherwise
 }
 
-// metricsModes gives the mode of each column of the table that is in no list or map.
-func (t *Table) metricsModes() map[int]metricsMode {
+// metricsModes gives the mode of each column of the table that is in no list or map. keys get longer bounds.
+func (t *Table) metricsModes(keys []int) map[int]metricsMode {
 	modes, inferred := map[int]metricsMode{}, t.props.GetInt(inferredColumnsKey, defaultInferredColumns)
 	sorted := map[int]bool{}
 	for _, field := range t.Metadata.SortOrder().Fields() {
@@ -60,10 +62,23 @@ func (t *Table) metricsModes() map[int]metricsMode {
 		if sorted[id] && mode <= countsOnly {
 			mode = shortBounds
 		}
+		if slices.Contains(keys, id) {
+			mode = max(mode, keyBounds)
+		}
 		name, _ := t.schema.FindColumnName(id)
 		modes[id] = parseMode(t.props[table.MetricsModeColumnConfPrefix+"."+name], mode)
 	}
 	return modes
+}
+
+// longBounded returns the columns for which a file of a run has more than short bounds.
+func longBounded(f *File) (ids []int) {
+	for id, bound := range f.Data.LowerBoundValues() {
+		if f.Run() != (Run{}) && utf8.RuneCount(bound) > int(shortBounds) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // addMetrics puts a written file's figures in its manifest entry. The writer has decided which

@@ -22,19 +22,17 @@ type Rewritten struct {
 	// Fallback says why the first did.
 	Fallbacks int
 	Fallback  error
+	// Places is the key of the file that MoveRows reads, if there is one.
+	Places string
 }
 
 // Rewrite stages data files of about the target size, which hold the rows of sources that are
-// not in dropped. The sources share a partition. Unless the table Sorts, rows keep their order.
+// not in dropped. The sources share a partition. Rows keep their order.
 func (t *Table) Rewrite(
 	ctx context.Context, stage *Stage, sources []*File, dropped Positions, target int64,
 ) (_ Rewritten, err error) {
 	defer t.describe(&err, "a data file")
 	r := rewrite{table: t, stage: stage, sources: sources, dropped: dropped, target: target}
-	if t.Sorts() {
-		files, err := r.sort(ctx)
-		return Rewritten{Files: files}, err
-	}
 	result, err := r.merge(ctx, nil)
 	if errors.Is(err, splice.ErrUnsuited) {
 		// A page turned out unusual, and part of its file may be in the output already.
@@ -61,8 +59,12 @@ type rewrite struct {
 
 func (r rewrite) merge(ctx context.Context, unsuited error) (Rewritten, error) {
 	t, sources := r.table, r.sources
-	w, err := t.newWriter(ctx, r.stage,
-		fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)})
+	kind := fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)}
+	if only := sources[0]; len(sources) == 1 {
+		// What is left of one file has its place in its run.
+		kind.run, kind.sortOrder, kind.keys = only.Run(), only.Data.SortOrderID(), longBounded(only)
+	}
+	w, err := t.newWriter(ctx, r.stage, kind)
 	if err != nil {
 		return Rewritten{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -14,12 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
-	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/budget/spill"
-	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
 const (
@@ -32,70 +27,6 @@ const (
 	keyFootprint = 64
 )
 
-type sortColumn struct {
-	table.SortField
-	path fieldPath
-}
-
-// sortColumns returns nothing for an order that cannot be computed. An order is
-// advice to writers, and a fragment that claims none is always right.
-func (t *Table) sortColumns() (columns []sortColumn) {
-	for _, field := range t.Metadata.SortOrder().Fields() {
-		path := pathTo(t.schema.Fields(), field.SourceID())
-		source, _ := t.schema.FindTypeByID(field.SourceID())
-		_, unknown := field.Transform.(iceberg.UnknownTransform)
-		if unknown || path == nil || !field.Transform.CanTransform(source) {
-			return nil
-		}
-		columns = append(columns, sortColumn{field, path})
-	}
-	return columns
-}
-
-// Sorts reports whether Rewrite puts rows in the table's sort order.
-func (t *Table) Sorts() bool { return len(t.sortColumns()) > 0 }
-
-func (r rewrite) sort(ctx context.Context) ([]iceberg.DataFile, error) {
-	t, sources, dropped := r.table, r.sources, r.dropped
-	w, err := t.newWriter(ctx, r.stage, fileKind{like: sources[0], sorted: true})
-	if err != nil {
-		return nil, err
-	}
-	defer w.Abort()
-	w.rollAt(r.target)
-	limit := min(cmp.Or(t.TargetBytes(), sortBytes), sortBytes)
-	s := &sorter{columns: t.sortColumns(), limit: budget.Fit(limit)}
-	defer s.file.Close()
-	// The writer's own proof starts from the sorted rows, so these cover the sort.
-	before, after := w.layout.NewSurvey(), w.layout.NewSurvey()
-	for source, err := range t.sources(ctx, sources) {
-		if err != nil {
-			return nil, err
-		}
-		err = t.read(ctx, source, t.schema, func(first int64, batch arrow.RecordBatch) error {
-			live, err := without(ctx, batch, first, dropped[source.Path])
-			if err != nil {
-				return err
-			}
-			return errors.Join(before.AddLive(batch, first, dropped[source.Path]), s.add(ctx, live))
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	if err := w.parquet.Begin(ctx, splice.Origin{BytesPerRow: bytesPerRow(sources...)}); err != nil {
-		return nil, err
-	}
-	err = s.drain(ctx, func(batch arrow.RecordBatch) error { return errors.Join(after.Add(batch), w.Write(batch)) })
-	if err != nil {
-		return nil, err
-	}
-	if !after.SameRows(before) {
-		return nil, unproven("the sorted rows are not the live rows that were read")
-	}
-	return w.closeAll()
-}
-
 // keyed is rows with their sort keys.
 type keyed struct {
 	rows arrow.RecordBatch
@@ -104,7 +35,7 @@ type keyed struct {
 
 // sorter is an external merge sort.
 type sorter struct {
-	columns     []sortColumn
+	appendKey   func(key []byte, batch arrow.RecordBatch, row int) []byte
 	limit, size int64
 	held        []keyed
 	file        spill.File
@@ -113,24 +44,11 @@ type sorter struct {
 
 func (s *sorter) key(batch arrow.RecordBatch) keyed {
 	keys := make([][]byte, batch.NumRows())
+	var all []byte
 	for row := range keys {
-		var key []byte
-		for _, column := range s.columns {
-			source := column.path.at(batch, row)
-			value := column.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: source, Valid: source != nil})
-			switch start := len(key) + 1; {
-			case value.Valid:
-				key = appendKey(append(key, 1), value.Val.Any())
-				for i := start; column.Direction == table.SortDESC && i < len(key); i++ {
-					key[i] = ^key[i]
-				}
-			case column.NullOrder == table.NullsFirst:
-				key = append(key, 0)
-			default:
-				key = append(key, 2)
-			}
-		}
-		keys[row] = key
+		start := len(all)
+		all = s.appendKey(all, batch, row)
+		keys[row] = all[start:len(all):len(all)]
 	}
 	return keyed{batch, keys}
 }
@@ -202,7 +120,7 @@ func (s *sorter) writeRun(ctx context.Context) error {
 	}
 	held := s.held
 	s.held, s.size = nil, 0
-	run := ipc.NewWriter(&s.file)
+	run := ipc.NewWriter(&s.file, ipc.WithLZ4())
 	return s.endRun(run, emitSorted(ctx, held, s.limit/runPieces, run.Write))
 }
 
@@ -246,7 +164,7 @@ func (s *sorter) drain(ctx context.Context, emit func(arrow.RecordBatch) error) 
 		count := min(mergedRuns, len(s.runs)-mergedRuns+1)
 		oldest := s.runs[:count]
 		s.runs = s.runs[count:]
-		run := ipc.NewWriter(&s.file)
+		run := ipc.NewWriter(&s.file, ipc.WithLZ4())
 		if err := s.endRun(run, s.merge(ctx, oldest, s.limit/runPieces, run.Write)); err != nil {
 			return err
 		}

@@ -50,8 +50,11 @@ type fileKind struct {
 	content iceberg.ManifestEntryContent
 	// like is a file of the same partition, and nil for an unpartitioned table.
 	like *File
-	// sorted says that the rows will be in the table's sort order.
-	sorted bool
+	// run is the sorted run that the file belongs to, and sortOrder the id of the table's order that its rows are in.
+	run       Run
+	sortOrder *int
+	// keys are the ids of the columns by which the run is divided.
+	keys []int
 	// reencode is as in splice.Options.
 	reencode bool
 }
@@ -79,9 +82,9 @@ func (t *Table) NewWriter(ctx context.Context, stage *Stage, like *File) (*Write
 }
 
 func (t *Table) newWriter(ctx context.Context, stage *Stage, kind fileKind) (*Writer, error) {
-	w, suffix := &Writer{fileKind: kind, ctx: ctx, table: t, schema: t.schema}, dataSuffix
+	w, suffix := &Writer{fileKind: kind, ctx: ctx, table: t, schema: t.schema}, kind.run.suffix()
 	if kind.content == iceberg.EntryContentData {
-		w.modes = t.metricsModes()
+		w.modes = t.metricsModes(kind.keys)
 	} else {
 		// Whole paths as bounds let a reader skip the file.
 		w.schema, suffix = iceberg.PositionalDeleteSchema, deletesSuffix
@@ -150,7 +153,7 @@ func (w *Writer) rollAt(bytes int64) {
 		if err != nil {
 			return nil, err
 		}
-		next, err := w.file.stage.Create(w.ctx, w.table.Files, w.table.NewKey(DataFolder, dataSuffix))
+		next, err := w.file.stage.Create(w.ctx, w.table.Files, w.table.NewKey(DataFolder, w.run.suffix()))
 		if err != nil {
 			return nil, err
 		}
@@ -190,8 +193,8 @@ func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
 		return nil, fmt.Errorf("describe a file: %w", err)
 	}
 	addMetrics(entry, w.schema, w.modes, written)
-	if w.sorted {
-		entry.SortOrderID(w.table.Metadata.SortOrder().OrderID())
+	if w.sortOrder != nil {
+		entry.SortOrderID(*w.sortOrder)
 	}
 	return entry.Build(), nil
 }

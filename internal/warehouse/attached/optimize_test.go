@@ -496,3 +496,47 @@ func TestAnUpgradeDuringARunStopsItsCommit(t *testing.T) {
 		})
 	}
 }
+
+func TestAClusteredTableKeepsItsDeletesAndLeavesNothingBehind(t *testing.T) {
+	l := newLake(t)
+	tb := l.create("t", "graphkeep.cluster-by", "note,id", table.WriteTargetFileSizeBytesKey, "1024")
+	for range 4 {
+		tb.add(600)
+	}
+	tb.remove(5)
+	r := l.newRun()
+	r.staged = func() {
+		tb.remove(1, 400, 1100)
+		tb.removeByEquality(700)
+	}
+	require.Greater(t, r.expect("optimized", tb)[0].FragmentsAdded, uint64(1))
+}
+
+func TestARewriteMovesRowsUnlessDeletesLandMeanwhile(t *testing.T) {
+	l := newLake(t)
+	tb := partitioned(l)
+	tb.transact(func(_ context.Context, tx *table.Transaction) error {
+		return tx.UpdateSpec(false).RemoveField("side").Commit()
+	})
+	rewrite := func() *run {
+		r := l.newRun(l.namespace + ".t")
+		r.Options = &contract.RewriteOptions{}
+		return r
+	}
+	r := rewrite()
+	r.staged = func() { tb.removeByEquality(1) }
+	r.expect("conflict", tb)
+	require.EqualValues(t, 1, rewrite().expect("optimized", tb)[0].FragmentsAdded)
+}
+
+// After a change of spec, iceberg-go files a position delete under the new one, whatever its data file has.
+func TestALateDeleteInAnotherPartitionIsNotLost(t *testing.T) {
+	l := newLake(t)
+	tb := l.filled("t")
+	tb.transact(func(_ context.Context, tx *table.Transaction) error {
+		return tx.UpdateSpec(false).AddIdentity("side").Commit()
+	})
+	r := l.newRun()
+	r.staged = func() { tb.remove(1) }
+	require.Contains(t, r.expect("failed")[0].Detail, "another partition")
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/rules"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
 
@@ -16,7 +17,10 @@ func (t *Table) counts(ctx context.Context) (graph.Counts, error) {
 	}
 	counts := t.countFiles(contents)
 	counts.Rows = max(counts.Rows-counts.DeletedRows, 0)
-	counts.Rules = graph.CountingRules
+	// Counts do not show whether files overlap.
+	if t.Order(nil).None() && t.Properties()[rules.ClusterProperty] == "" {
+		counts.Rules = graph.CountingRules
+	}
 	return counts, nil
 }
 

@@ -39,7 +39,8 @@ func refuse(what, location string, err error) error {
 
 func isPlain(location string) bool {
 	rest, absolute := strings.CutPrefix(location, "/")
-	if !absolute {
+	// A file URL that is still one has a host, or too few slashes.
+	if !absolute && !strings.HasPrefix(location, "file:") {
 		_, rest, absolute = strings.Cut(location, "://")
 	}
 	return absolute && fs.ValidPath(rest) && !strings.ContainsRune(rest, 0)

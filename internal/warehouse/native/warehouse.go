@@ -62,6 +62,7 @@ func (w graphWarehouse) List(ctx context.Context, pin warehouse.Pin, asked []str
 	listings := make([]warehouse.Listing, len(chosen))
 	for i, choice := range chosen {
 		e := entries[choice.Key]
+		byRule, _ := w.rules.Resolve(e.Key, nil) // only a property can be invalid
 		listings[i] = warehouse.Listing{
 			Named: choice.Named,
 			TableStatus: contract.TableStatus{
@@ -70,7 +71,7 @@ func (w graphWarehouse) List(ctx context.Context, pin warehouse.Pin, asked []str
 				MetadataLocation: w.graph.Store.Location(e.Metadata),
 			},
 			MustLoad:          e.Irregular || e.UnindexedRows+e.UnlinkedRows > 0,
-			MayHaveWork:       e.DeleteFiles > 0 || e.Rules < graph.CountingRules,
+			MayHaveWork:       e.DeleteFiles > 0 || e.Rules < graph.CountingRules || byRule.ClusterBy != "",
 			HasForeignDeletes: e.DeleteFiles > 0 && e.Declared == "",
 			PairBytes:         e.PairBytes, TargetBytes: e.TargetBytes,
 		}

@@ -97,6 +97,12 @@ class Graph:
             assert outcomes[table].outcome == "optimized", f"{table}: {outcomes[table]}"
         return Run(bool(operation.get("published_commit")), outcomes)
 
+    def rewrite(self, table: str, *flags: str) -> None:
+        """Runs a rewrite, which must change the table and leave it sound."""
+        outcome = _outcomes(self._operate(self.command("rewrite", "--json", *flags, tables=[table])))[table]
+        assert outcome.outcome == "optimized", outcome
+        self.assert_sound(table)
+
     def cleanup(self, keep: int = 1, may_fail: Sequence[str] = ()) -> int:
         """Runs a cleanup, which must succeed for all but the tables in may_fail. Returns the files that it removed."""
         operation = self._operate(self.command("cleanup", "--json", "--keep", str(keep), "--confirm"))

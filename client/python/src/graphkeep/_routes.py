@@ -162,6 +162,10 @@ class GraphRoutes(Routes):
         """Submit an optimize under an id that the caller chose."""
         return cast(types.OperationEnvelope, self._call("OperationEnvelope", "POST", "/operations/optimize", json_body("OptimizeRequest", request, 1048576)))
 
+    def submit_rewrite(self, request: types.RewriteRequest) -> types.OperationEnvelope:
+        """Submit a rewrite of some tables under an id that the caller chose."""
+        return cast(types.OperationEnvelope, self._call("OperationEnvelope", "POST", "/operations/rewrite", json_body("RewriteRequest", request, 1048576)))
+
     def submit_work_item(self, request: types.SubmitWorkItemRequest) -> types.SubmitWorkItemResult:
         """Add a work item to a queue."""
         return cast(types.SubmitWorkItemResult, self._call("SubmitWorkItemResult", "POST", "/methods/SubmitWorkItem", json_body("SubmitWorkItemRequest", request, 8388608)))

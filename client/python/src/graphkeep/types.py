@@ -26,7 +26,7 @@ LocusKind: TypeAlias = Literal["document_span", "table_cell_range", "image_regio
 Lookup: TypeAlias = Literal["found", "unknown"]
 MutationAction: TypeAlias = Literal["upsert", "delete", "append", "transition", "link", "unlink"]
 MutationDomain: TypeAlias = Literal["graph", "rdf", "vector", "timeseries", "artifact", "job", "work_item"]
-OperationKind: TypeAlias = Literal["optimize", "cleanup"]
+OperationKind: TypeAlias = Literal["optimize", "cleanup", "rewrite"]
 OperationState: TypeAlias = Literal["accepted", "running", "publishing", "succeeded", "failed", "cancelled", "interrupted", "unsettled"]
 PolicyDecision: TypeAlias = Literal["allow", "deny", "not_applicable"]
 RedirectKind: TypeAlias = Literal["placement"]
@@ -368,6 +368,7 @@ class Rule(TypedDict):
 
     tables: str
     enabled: NotRequired[bool | None]
+    cluster_by: NotRequired[list[str]]
     min_input_files: NotRequired[int | None]
     quiet_seconds: NotRequired[int | None]
     delete_outside: NotRequired[bool | None]
@@ -665,6 +666,24 @@ class DevelopmentLaneStatusResult(TypedDict):
     tombstone: bool
 
 
+class KeyEffect(TypedDict):
+    """KeyEffect is the share of a table's bytes, from 0 to 1, that a filter for one value of a column reads."""
+
+    column: str
+    read_before: float
+    read_after: float
+
+
+class TableEffect(TypedDict):
+    """TableEffect is a table's data files before and after a run."""
+
+    files_before: int
+    files_after: int
+    bytes_before: int
+    bytes_after: int
+    keys: NotRequired[list[KeyEffect]]
+
+
 class TableOutcome(TypedDict):
     """TableOutcome is one table's part of an Outcome."""
 
@@ -680,6 +699,7 @@ class TableOutcome(TypedDict):
     delete_files_removed: NotRequired[int]
     tasks_deferred: NotRequired[int]
     arrow_fallbacks: NotRequired[int]
+    effect: NotRequired[TableEffect | None]
     published_snapshot: NotRequired[int]
     snapshots_expired: NotRequired[int | None]
     refs_expired: NotRequired[int]
@@ -737,10 +757,20 @@ class DryRun(TypedDict):
     settings: NotRequired[list[AppliedSetting]]
 
 
+class RewriteOptions(TypedDict):
+    """RewriteOptions are what a rewrite has beyond an optimize. They win over a table's own properties."""
+
+    where: NotRequired[str]
+    cluster_by: NotRequired[list[str]]
+    target_file_bytes: NotRequired[int | None]
+    all: NotRequired[bool]
+
+
 class DryRunRequest(TypedDict):
     """DryRunRequest asks what an optimize would do."""
 
     tables: NotRequired[list[str] | None]
+    rewrite: NotRequired[RewriteOptions | None]
 
 
 class Error(TypedDict):
@@ -975,6 +1005,10 @@ class OperationRequest(TypedDict):
     orphans: NotRequired[bool]
     orphans_older_than_ms: NotRequired[int | None]
     allow_young_orphans: NotRequired[bool]
+    where: NotRequired[str]
+    cluster_by: NotRequired[list[str]]
+    target_file_bytes: NotRequired[int | None]
+    all: NotRequired[bool]
 
 
 class Resolution(TypedDict):
@@ -1199,6 +1233,17 @@ class ReserveDevelopmentLaneRequest(TypedDict):
     intent: DevelopmentLaneIntent
     idempotency_key: str
     now_ms: int
+
+
+class RewriteRequest(TypedDict):
+    """RewriteRequest is the body that submits a rewrite. Its options are as in RewriteOptions."""
+
+    operation_id: str
+    tables: list[str]
+    where: NotRequired[str | None]
+    cluster_by: NotRequired[list[str] | None]
+    target_file_bytes: NotRequired[int | None]
+    all: NotRequired[bool | None]
 
 
 class ScheduleRequest(TypedDict):

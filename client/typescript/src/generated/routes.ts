@@ -155,6 +155,10 @@ export class GraphRoutes extends Routes {
   async submitOptimize(request: types.OptimizeRequest, options: CallOptions = {}): Promise<types.OperationEnvelope> {
     return this.call("OperationEnvelope", "POST", "/operations/optimize", options, jsonBody("OptimizeRequest", request, 1048576));
   }
+  /** Submit a rewrite of some tables under an id that the caller chose. */
+  async submitRewrite(request: types.RewriteRequest, options: CallOptions = {}): Promise<types.OperationEnvelope> {
+    return this.call("OperationEnvelope", "POST", "/operations/rewrite", options, jsonBody("RewriteRequest", request, 1048576));
+  }
   /** Add a work item to a queue. */
   async submitWorkItem(request: types.SubmitWorkItemRequest, options: CallOptions = {}): Promise<types.SubmitWorkItemResult> {
     return this.call("SubmitWorkItemResult", "POST", "/methods/SubmitWorkItem", options, jsonBody("SubmitWorkItemRequest", request, 8388608));

@@ -479,7 +479,10 @@ export const rules: Rules = {
    {"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableOutcome"}}},
    {"name":"settings","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"AppliedSetting"}}}
   ],
-  "DryRunRequest": [{"name":"tables","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}}],
+  "DryRunRequest": [
+   {"name":"tables","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"rewrite","optional":true,"nullable":true,"shape":{"kind":"object","name":"RewriteOptions"}}
+  ],
   "Error": [
    {"name":"error","shape":{"kind":"string"}},
    {"name":"code","shape":{"kind":"string","name":"ErrorCode","enum":["bad_request","unauthorized","forbidden","not_found","method_not_allowed","conflict","payload_too_large","unsupported_media_type","too_many_requests","internal","outcome_unknown","service_unavailable"]}},
@@ -542,6 +545,7 @@ export const rules: Rules = {
   "GraphInfo": [{"name":"graph_id","shape":{"kind":"string"}},{"name":"attached","optional":true,"shape":{"kind":"boolean"}}],
   "GraphList": [{"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphInfo"}}}],
   "Health": [{"name":"status","shape":{"kind":"string"}}],
+  "KeyEffect": [{"name":"column","shape":{"kind":"string"}},{"name":"read_before","shape":{"kind":"number"}},{"name":"read_after","shape":{"kind":"number"}}],
   "KnowledgeBatch": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"batch_id","shape":{"kind":"string"}},
@@ -650,7 +654,7 @@ export const rules: Rules = {
    {"name":"leader_ref","nullable":true,"shape":{"kind":"string"}}
   ],
   "OperationRequest": [
-   {"name":"kind","shape":{"kind":"string","name":"OperationKind","enum":["optimize","cleanup"]}},
+   {"name":"kind","shape":{"kind":"string","name":"OperationKind","enum":["optimize","cleanup","rewrite"]}},
    {"name":"tables","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"max_gate_hold_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"keep","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
@@ -659,7 +663,11 @@ export const rules: Rules = {
    {"name":"retain_last","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"18446744073709551615"}},
    {"name":"orphans","optional":true,"shape":{"kind":"boolean"}},
    {"name":"orphans_older_than_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"allow_young_orphans","optional":true,"shape":{"kind":"boolean"}}
+   {"name":"allow_young_orphans","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"where","optional":true,"shape":{"kind":"string"}},
+   {"name":"cluster_by","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"target_file_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"all","optional":true,"shape":{"kind":"boolean"}}
   ],
   "OperationResult": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
@@ -676,7 +684,7 @@ export const rules: Rules = {
    {"name":"max_gate_hold_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "Outcome": [
-   {"name":"kind","shape":{"kind":"string","name":"OperationKind","enum":["optimize","cleanup"]}},
+   {"name":"kind","shape":{"kind":"string","name":"OperationKind","enum":["optimize","cleanup","rewrite"]}},
    {"name":"start_at","optional":true,"shape":{"kind":"string"}},
    {"name":"tables","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"TableOutcome"}}},
    {"name":"more_tables","optional":true,"shape":{"kind":"map","item":{"kind":"integer","min":"0","max":"18446744073709551615"}}},
@@ -813,9 +821,24 @@ export const rules: Rules = {
    {"name":"now_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "Resolution": [{"name":"cursor","optional":true,"shape":{"kind":"string"}},{"name":"visited","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
+  "RewriteOptions": [
+   {"name":"where","optional":true,"shape":{"kind":"string"}},
+   {"name":"cluster_by","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"target_file_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"all","optional":true,"shape":{"kind":"boolean"}}
+  ],
+  "RewriteRequest": [
+   {"name":"operation_id","shape":{"kind":"string","text":"ulid"}},
+   {"name":"tables","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"where","optional":true,"nullable":true,"shape":{"kind":"string"}},
+   {"name":"cluster_by","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"target_file_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"all","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
+  ],
   "Rule": [
    {"name":"tables","shape":{"kind":"string"}},
    {"name":"enabled","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"cluster_by","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"min_input_files","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"quiet_seconds","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"delete_outside","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
@@ -879,6 +902,13 @@ export const rules: Rules = {
    {"name":"provenance_refs","shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"changed_work_item_ids","shape":{"kind":"list","item":{"kind":"string"}}}
   ],
+  "TableEffect": [
+   {"name":"files_before","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_after","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_before","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_after","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"keys","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"KeyEffect"}}}
+  ],
   "TableFault": [{"name":"file","optional":true,"shape":{"kind":"string"}},{"name":"problem","shape":{"kind":"string"}},{"name":"remedy","shape":{"kind":"string"}}],
   "TableOutcome": [
    {"name":"type_key","shape":{"kind":"string"}},
@@ -893,6 +923,7 @@ export const rules: Rules = {
    {"name":"delete_files_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"tasks_deferred","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"arrow_fallbacks","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"effect","optional":true,"nullable":true,"shape":{"kind":"object","name":"TableEffect"}},
    {"name":"published_snapshot","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"snapshots_expired","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"refs_expired","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},

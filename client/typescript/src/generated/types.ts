@@ -67,7 +67,7 @@ export type MutationAction = "upsert" | "delete" | "append" | "transition" | "li
 export type MutationDomain = "graph" | "rdf" | "vector" | "timeseries" | "artifact" | "job" | "work_item";
 
 /** OperationKind names what a recorded operation does. */
-export type OperationKind = "optimize" | "cleanup";
+export type OperationKind = "optimize" | "cleanup" | "rewrite";
 
 /** OperationState is where a recorded operation stands. */
 export type OperationState = "accepted" | "running" | "publishing" | "succeeded" | "failed" | "cancelled" | "interrupted" | "unsettled";
@@ -680,6 +680,8 @@ export interface DryRun {
 /** DryRunRequest asks what an optimize would do. */
 export interface DryRunRequest {
   tables?: string[] | null;
+  /** Rewrite asks instead what a rewrite with these options would do. */
+  rewrite?: RewriteOptions | null;
 }
 
 /** Error is the body of every answer that is not a success. It never holds a path, an endpoint or a library's text: the server logs those under CorrelationID. */
@@ -795,6 +797,13 @@ export interface GraphList {
 /** Health is the answer of the liveness and readiness routes. */
 export interface Health {
   status: string;
+}
+
+/** KeyEffect is the share of a table's bytes, from 0 to 1, that a filter for one value of a column reads. */
+export interface KeyEffect {
+  column: string;
+  read_before: number;
+  read_after: number;
 }
 
 /** KnowledgeBatch is one page of a stream of rows. */
@@ -952,11 +961,16 @@ export interface OperationRequest {
   keep?: bigint | null;
   older_than_ms?: bigint | null;
   confirm?: boolean | null;
-  /** The rest are as in CleanupRequest. */
+  /** These are as in CleanupRequest. */
   retain_last?: bigint | null;
   orphans?: boolean;
   orphans_older_than_ms?: bigint | null;
   allow_young_orphans?: boolean;
+  /** These are as in RewriteOptions. */
+  where?: string;
+  cluster_by?: string[];
+  target_file_bytes?: bigint | null;
+  all?: boolean;
 }
 
 /** OperationResult is the end of an operation. */
@@ -1149,11 +1163,32 @@ export interface Resolution {
   visited: bigint;
 }
 
+/** RewriteOptions are what a rewrite has beyond an optimize. They win over a table's own properties. */
+export interface RewriteOptions {
+  /** Where is a condition in SQL. Only the files that may hold a matching row are rewritten, whole. */
+  where?: string;
+  cluster_by?: string[];
+  target_file_bytes?: bigint | null;
+  /** All also rewrites the files that need nothing. */
+  all?: boolean;
+}
+
+/** RewriteRequest is the body that submits a rewrite. Its options are as in RewriteOptions. */
+export interface RewriteRequest {
+  operation_id: string;
+  tables: string[];
+  where?: string | null;
+  cluster_by?: string[] | null;
+  target_file_bytes?: bigint | null;
+  all?: boolean | null;
+}
+
 /** Rule sets how some tables are maintained, unless their own properties say otherwise. */
 export interface Rule {
   /** Tables is a graph's or catalog's name, a slash and a table's name, each of which may be a pattern. */
   tables: string;
   enabled?: boolean | null;
+  cluster_by?: string[];
   min_input_files?: bigint | null;
   quiet_seconds?: bigint | null;
   delete_outside?: boolean | null;
@@ -1244,6 +1279,16 @@ export interface SubmitWorkItemResult {
   changed_work_item_ids: string[];
 }
 
+/** TableEffect is a table's data files before and after a run. */
+export interface TableEffect {
+  files_before: bigint;
+  files_after: bigint;
+  bytes_before: bigint;
+  bytes_after: bigint;
+  /** Keys has each column that the table is clustered by, or the first of its sort order. */
+  keys?: KeyEffect[];
+}
+
 /** TableFault is something wrong with a table, and what to do about it. */
 export interface TableFault {
   /** File is the name of the data or delete file at fault, without its directory. */
@@ -1269,6 +1314,8 @@ export interface TableOutcome {
   tasks_deferred?: bigint;
   /** ArrowFallbacks counts the data files that could not be joined page by page, and took the slower way. */
   arrow_fallbacks?: bigint;
+  /** Effect is set for an optimized table. In a dry run it is a prediction. */
+  effect?: TableEffect | null;
   /** PublishedSnapshot is the id of the snapshot that the run added to a table of an attached catalog. */
   published_snapshot?: bigint;
   /** SnapshotsExpired is set by a cleanup, and RefsExpired counts the branches and tags that it removed. */
@@ -1457,6 +1504,7 @@ export interface Declared {
   GraphInfo: GraphInfo;
   GraphList: GraphList;
   Health: Health;
+  KeyEffect: KeyEffect;
   KnowledgeBatch: KnowledgeBatch;
   KnowledgeField: KnowledgeField;
   LoadQuery: LoadQuery;
@@ -1487,6 +1535,8 @@ export interface Declared {
   RequestContext: RequestContext;
   ReserveDevelopmentLaneRequest: ReserveDevelopmentLaneRequest;
   Resolution: Resolution;
+  RewriteOptions: RewriteOptions;
+  RewriteRequest: RewriteRequest;
   Rule: Rule;
   Schedule: Schedule;
   ScheduleList: ScheduleList;
@@ -1495,6 +1545,7 @@ export interface Declared {
   Status: Status;
   SubmitWorkItemRequest: SubmitWorkItemRequest;
   SubmitWorkItemResult: SubmitWorkItemResult;
+  TableEffect: TableEffect;
   TableFault: TableFault;
   TableOutcome: TableOutcome;
   TableStatus: TableStatus;

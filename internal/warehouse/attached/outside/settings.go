@@ -212,15 +212,15 @@ func (c *configuration) set(path []string, value string) {
 }
 
 func (c *configuration) unknown(name string) error {
-	known := "None is configured"
+	known := "none is configured"
 	if len(c.catalogs) > 0 {
-		known = "The names there are: " + strings.Join(slices.Sorted(maps.Keys(c.catalogs)), ", ")
+		known = "the names there are " + strings.Join(slices.Sorted(maps.Keys(c.catalogs)), ", ")
 	}
-	public := fault.Invalid("no catalog has the name %s in PyIceberg's settings: the first %s in $PYICEBERG_HOME, "+
-		"the home directory or the working directory, and the PYICEBERG_CATALOG__<NAME>__<KEY> variables. %s",
-		quoted(name), settingsFile, known)
+	public := fault.Invalid("no catalog has the name %s in PyIceberg's settings (%s), which are the first %s in "+
+		"$PYICEBERG_HOME, the home directory or the working directory, and the PYICEBERG_CATALOG__<NAME>__<KEY> variables",
+		quoted(name), known, settingsFile)
 	if c.file == "" {
 		return fault.Because(public, errors.New("no such file was found"))
 	}
-	return fault.Because(public, fmt.Errorf("read %s", c.file))
+	return fault.Because(public, fmt.Errorf("the file is %s", c.file))
 }

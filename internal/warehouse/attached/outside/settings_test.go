@@ -81,7 +81,7 @@ func TestResolveSaysWhatIsWrong(t *testing.T) {
 		"have no address":    "catalog:\n  lake:\n    token: " + secret + "\n",
 		"cannot be told":     "catalog:\n  lake:\n    uri: oracle://u:" + secret + "@h/d\n",
 		"is a Python class":  "catalog:\n  lake:\n    py-catalog-impl: my.Catalog\n",
-		"None is configured": "# nothing yet\n",
+		"none is configured": "# nothing yet\n",
 	} {
 		withSettings(t, "", "", text)
 		_, err := Resolve("lake", nil)
