@@ -20,26 +20,47 @@ type destination struct {
 	places string
 }
 
-// move adds to a set the new places of some of the source's rows, but for those that were dropped.
-func (d destination) move(ctx context.Context, t *tables.Table, positions *roaring64.Bitmap, into tables.Positions) error {
-	var rows []int64
+// read returns the numbers that some of the source's rows have among those that its merge read and did not drop.
+func (d destination) read(positions *roaring64.Bitmap) (rows []int64) {
 	for each := roaring64.AndNot(positions, d.dropped).Iterator(); each.HasNext(); {
 		position := each.Next()
 		rows = append(rows, d.offset+int64(position-d.dropped.Rank(position)))
 	}
-	if d.places != "" && len(rows) > 0 {
-		if err := t.MoveRows(ctx, d.places, rows); err != nil {
-			return err
-		}
-	}
+	return rows
+}
+
+// place adds rows of a merge's output, numbered through all its files, to a set.
+func place(files []*tables.File, rows []int64, into tables.Positions) {
 	for _, row := range rows {
-		files := d.files
-		for len(files) > 1 && row >= files[0].Rows {
-			row, files = row-files[0].Rows, files[1:]
+		rest := files
+		for len(rest) > 1 && row >= rest[0].Rows {
+			row, rest = row-rest[0].Rows, rest[1:]
 		}
-		into.Add(files[0].Path, row)
+		into.Add(rest[0].Path, row)
 	}
-	return nil
+}
+
+// move returns some rows under the places that they have after the merges. It reads each sort's places once.
+func (r *rebase) move(ctx context.Context, rows tables.Positions) (tables.Positions, error) {
+	moved, unsorted, outputs := tables.Positions{}, map[string][]int64{}, map[string][]*tables.File{}
+	for path, positions := range rows {
+		switch to, isSource := r.moved[path]; {
+		case !isSource:
+			moved[path] = positions
+		case to.places == "":
+			place(to.files, to.read(positions), moved)
+		default:
+			unsorted[to.places], outputs[to.places] = append(unsorted[to.places], to.read(positions)...), to.files
+		}
+	}
+	for places, rows := range unsorted {
+		slices.Sort(rows)
+		if err := r.table.MoveRows(ctx, places, rows); err != nil {
+			return nil, err
+		}
+		place(outputs[places], rows, moved)
+	}
+	return moved, nil
 }
 
 // carryDeletes replaces the remaining delete files that name a merge's source, such as those which
@@ -76,16 +97,9 @@ func (r *rebase) carry(ctx context.Context, deletes, data []*tables.File) error 
 	if !slices.ContainsFunc(data, replaced) {
 		return nil
 	}
-	carried := tables.Positions{}
-	for path, positions := range applied {
-		to, isSource := r.moved[path]
-		if !isSource {
-			carried[path] = positions
-			continue
-		}
-		if err := to.move(ctx, r.table, positions, carried); err != nil {
-			return err
-		}
+	carried, err := r.move(ctx, applied)
+	if err != nil {
+		return err
 	}
 	written, err := r.table.WriteDeletes(ctx, r.stage, deletes[0], carried)
 	r.change.Add = append(r.change.Add, tables.Additions(written...)...)

@@ -29,7 +29,9 @@ func IsSmall(bytes, target int64) bool { return bytes < target/2 }
 // isTiny holds for a small file that costs next to nothing to rewrite.
 func isTiny(bytes, target int64) bool { return IsSmall(bytes, target) && bytes <= tinyBytes }
 
-func (p *Plan) oversized(f *tables.File) bool { return f.Bytes > p.rules.TargetBytes*9/5 && f.Rows > 1 }
+func (p *Plan) oversized(f *tables.File) bool {
+	return f.Bytes > max(p.rules.TargetBytes, tables.MinRolledBytes)*9/5 && f.Rows > 1
+}
 
 // needsRewrite holds for a file that is worth rewriting even alone.
 func (p *Plan) needsRewrite(f *tables.File) bool {

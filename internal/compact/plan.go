@@ -251,10 +251,10 @@ func (p *Plan) addFolds() {
 	staying := map[tables.Partition][]*tables.File{}
 	for _, file := range p.kept {
 		staying[file.Partition] = append(staying[file.Partition], file)
-		if p.equality.MayApply(file) && p.selects(file) && !p.needsRewrite(file) {
-			fold := foldOf(file.Partition)
-			fold.Searched, untidy[file.Partition] = append(fold.Searched, file), true
-		}
+	}
+	for _, file := range p.worthSearching() {
+		fold := foldOf(file.Partition)
+		fold.Searched, untidy[file.Partition] = append(fold.Searched, file), true
 	}
 	selected := map[tables.Partition]bool{}
 	for _, file := range p.contents.Fragments {
@@ -266,6 +266,17 @@ func (p *Plan) addFolds() {
 			p.add(*fold, Size{})
 		}
 	}
+}
+
+// worthSearching returns the kept files under an equality delete that can go once they are searched. Under one that
+// another file keeps alive, each run would search them again. Those in their quiet period are there to be counted.
+func (p *Plan) worthSearching() []*tables.File {
+	barred := func(f *tables.File) bool { return !p.selects(f) || p.needsRewrite(f) }
+	stuck := slices.DeleteFunc(slices.Clone(p.kept), func(f *tables.File) bool { return !barred(f) && !p.busy[f.Partition] })
+	removable := p.Table.Equality(p.equality.Dangling(stuck))
+	return slices.DeleteFunc(slices.Clone(p.kept), func(f *tables.File) bool {
+		return barred(f) || !removable.MayApply(f) && (!p.busy[f.Partition] || !p.equality.MayApply(f))
+	})
 }
 
 func (p *Plan) addIndexing(ctx context.Context, file *tables.File) {

@@ -233,6 +233,7 @@ func (r *rebase) add(file *tables.File) {
 // foldDeletes removes the delete files that the work has made needless. A fold assumes that all its
 // partition's merges land. Where it cannot be used, carryDeletes deals with the files that it was for.
 func (r *rebase) foldDeletes(context.Context) error {
+	maps.Copy(r.disturbed, r.busy)
 	if err := r.convert(); err != nil {
 		return err
 	}
@@ -246,7 +247,6 @@ func (r *rebase) foldDeletes(context.Context) error {
 	if err != nil || r.foldedGone {
 		return err
 	}
-	maps.Copy(r.disturbed, r.busy)
 	for _, file := range r.folded {
 		if file.Positional() && !r.disturbed[file.Partition] {
 			r.change.Remove[file.Path] = true

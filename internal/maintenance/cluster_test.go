@@ -343,6 +343,8 @@ func TestARewriteSplitsFilesAndTakesOnlyThoseThatMayMatch(t *testing.T) {
 	require.EqualValues(t, 2, outcome.FragmentsRemoved)
 	require.Len(t, slices.DeleteFunc(before, func(path string) bool { return slices.Contains(v.paths(), path) }), 2)
 	v.expectIDs()
+	tiny := contract.RewriteOptions{TargetFileBytes: new(uint64(1024))}
+	require.Equal(t, contract.TableUnchanged, v.rewrite(tiny).Outcome, "no file can be written smaller")
 
 	for refusal, options := range map[string]contract.RewriteOptions{
 		`at character 12: the table has no column "usr"`: {Where: "id = 1 AND usr = 2"},

@@ -143,12 +143,12 @@ func (w *Writer) Close() (iceberg.DataFile, error) {
 	return w.complete(written)
 }
 
-// minRolledBytes keeps a very small target size from making files that are mostly footer.
-const minRolledBytes = 64 << 10
+// MinRolledBytes keeps a very small target size from making files that are mostly footer.
+const MinRolledBytes = 64 << 10
 
 // rollAt makes the writer end its file at about a size, and go on in another.
 func (w *Writer) rollAt(bytes int64) {
-	w.parquet.RollAt(max(bytes, minRolledBytes), func(written *splice.Summary) (io.Writer, error) {
+	w.parquet.RollAt(max(bytes, MinRolledBytes), func(written *splice.Summary) (io.Writer, error) {
 		entry, err := w.complete(written)
 		if err != nil {
 			return nil, err

@@ -263,6 +263,9 @@ func TestAnotherSpellingOfALocationIsTheSameLocation(t *testing.T) {
 	for _, spelling := range []string{"", "file:", "file://localhost", "file:///."} {
 		t.Run(spelling+"path", func(t *testing.T) {
 			l := newLocalLake(t)
+			if _, served := l.registry.(restRegistry); served && spelling == "file://localhost" {
+				t.Skip("a server that writes through Hadoop refuses this location")
+			}
 			tb := l.littered("t")
 			tb.update(table.NewSetLocationUpdate(spelling + storage.Normal(tb.location)))
 			tb.add(1)

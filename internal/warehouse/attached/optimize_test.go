@@ -540,3 +540,34 @@ func TestALateDeleteInAnotherPartitionIsNotLost(t *testing.T) {
 	r.staged = func() { tb.remove(1) }
 	require.Contains(t, r.expect("failed")[0].Detail, "another partition")
 }
+
+// twoFullFilesUnderAnEqualityDelete has one match in each.
+func twoFullFilesUnderAnEqualityDelete(l *lake) *lakeTable {
+	tb := l.create("t", table.WriteTargetFileSizeBytesKey, "1000")
+	tb.add(100)
+	tb.add(100)
+	tb.removeByEquality(1, 150)
+	return tb
+}
+
+func TestEqualityDeletesStayInAPartitionThatHasBecomeBusy(t *testing.T) {
+	l := newLake(t)
+	tb := twoFullFilesUnderAnEqualityDelete(l)
+	tb.add(1)
+	l.newCleanup().expect("optimized")
+	tb.set("graphkeep.quiet-seconds", "3600")
+	r := l.newRun()
+	r.staged = func() { tb.remove(3) }
+	require.Equal(t, string(compact.Busy), r.expect("conflict", tb)[0].Detail)
+	require.Len(t, tb.current(iceberg.EntryContentEqDeletes), 1)
+}
+
+func TestNoFileIsSearchedForAnEqualityDeleteThatMustStay(t *testing.T) {
+	l := newLake(t)
+	tb := twoFullFilesUnderAnEqualityDelete(l)
+	r := l.newRun(l.namespace + ".t")
+	r.Options = &contract.RewriteOptions{Where: "id < 50"}
+	r.expect("unchanged", tb)
+	l.newRun().expect("optimized", tb)
+	require.Empty(t, tb.current(iceberg.EntryContentEqDeletes))
+}
