@@ -137,7 +137,7 @@ def test_each_command(new_lake, catalog, store, settings, warehouse, properties)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("catalog", "store"), [("sqlite", "disk"), ("rest", "s3"), ("glue", "s3")])
+@pytest.mark.parametrize(("catalog", "store"), [("sqlite", "disk"), ("rest", "disk"), ("glue", "s3")])
 def test_the_go_suite(new_lake, catalog, store):
     """The warehouse's conformance and fault tests run against the catalog that the variable describes."""
     lake = new_lake(catalog, store)
