@@ -9,56 +9,59 @@ import (
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
 
+// merged is the files of one Output, and its parts.
+type merged struct {
+	files []*tables.File
+	parts []tables.Sorted
+}
+
+// place adds a row of the output, counted through all its files, to a set.
+func (m *merged) place(row int64, into tables.Positions) {
+	rest := m.files
+	for len(rest) > 1 && row >= rest[0].Rows {
+		row, rest = row-rest[0].Rows, rest[1:]
+	}
+	into.Add(rest[0].Path, row)
+}
+
 // destination is where the surviving rows of a source went.
 type destination struct {
-	// files are its merge's, in whose rows its own start at offset.
-	files  []*tables.File
+	*merged
+	// offset is the number of its first one among the rows that the merge read and did not drop.
 	offset int64
 	// dropped and matched are as in Source.
 	dropped, matched *roaring64.Bitmap
-	// places is as in Output.
-	places string
-}
-
-// read returns the numbers that some of the source's rows have among those that its merge read and did not drop.
-func (d destination) read(positions *roaring64.Bitmap) (rows []int64) {
-	for each := roaring64.AndNot(positions, d.dropped).Iterator(); each.HasNext(); {
-		position := each.Next()
-		rows = append(rows, d.offset+int64(position-d.dropped.Rank(position)))
-	}
-	return rows
-}
-
-// place adds rows of a merge's output, numbered through all its files, to a set.
-func place(files []*tables.File, rows []int64, into tables.Positions) {
-	for _, row := range rows {
-		rest := files
-		for len(rest) > 1 && row >= rest[0].Rows {
-			row, rest = row-rest[0].Rows, rest[1:]
-		}
-		into.Add(rest[0].Path, row)
-	}
 }
 
 // move returns some rows under the places that they have after the merges. It reads each sort's places once.
 func (r *rebase) move(ctx context.Context, rows tables.Positions) (tables.Positions, error) {
-	moved, unsorted, outputs := tables.Positions{}, map[string][]int64{}, map[string][]*tables.File{}
+	moved, sorted := tables.Positions{}, map[*merged]*roaring64.Bitmap{}
 	for path, positions := range rows {
-		switch to, isSource := r.moved[path]; {
-		case !isSource:
+		to, isSource := r.moved[path]
+		if !isSource {
 			moved[path] = positions
-		case to.places == "":
-			place(to.files, to.read(positions), moved)
-		default:
-			unsorted[to.places], outputs[to.places] = append(unsorted[to.places], to.read(positions)...), to.files
+			continue
+		}
+		if len(to.parts) > 0 && sorted[to.merged] == nil {
+			sorted[to.merged] = roaring64.New()
+		}
+		for position := range roaring64.Values(roaring64.AndNot(positions, to.dropped)) {
+			number := to.offset + int64(position-to.dropped.Rank(position))
+			if len(to.parts) > 0 {
+				sorted[to.merged].Add(uint64(number))
+			} else {
+				to.place(number, moved)
+			}
 		}
 	}
-	for places, rows := range unsorted {
-		slices.Sort(rows)
-		if err := r.table.MoveRows(ctx, places, rows); err != nil {
+	for output, numbers := range sorted {
+		places, err := r.table.MoveRows(ctx, output.parts, numbers)
+		if err != nil {
 			return nil, err
 		}
-		place(outputs[places], rows, moved)
+		for _, row := range places {
+			output.place(row, moved)
+		}
 	}
 	return moved, nil
 }

@@ -17,10 +17,6 @@ const (
 	// For sorted runs the ratio is lower, since they never stop growing.
 	runRatio     = 1.5
 	tinyRunBytes = 32 << 10
-
-	// One sort takes sortBytes, or sortFiles files if that is more.
-	sortBytes = 2 << 30
-	sortFiles = 16
 )
 
 // IsSmall holds for no two files that together pass the target, and for no file that merging has filled. So runs converge.
@@ -129,7 +125,7 @@ func (p *Plan) pack(files []*tables.File) {
 	// Rows that were written together stay together.
 	chosen := tables.ByPath(filesOf(merged))
 	candidates = slices.DeleteFunc(candidates, func(g group) bool { return chosen[g.files[0].Path] == nil })
-	for _, bin := range p.bins(candidates, p.rules.TargetBytes) {
+	for _, bin := range p.bins(candidates, limit{p.rules.TargetBytes, tables.MaxSortedRows}) {
 		p.propose(bin, nil)
 	}
 }
@@ -141,13 +137,21 @@ func (p *Plan) keepOrRewrite(files []*tables.File) {
 	}
 }
 
-// bins divides groups, in order, among tasks of up to that many bytes.
-func (p *Plan) bins(groups []group, limit int64) (bins [][]group) {
+// limit is the most live bytes, and the most rows, of one merge.
+type limit struct{ bytes, rows int64 }
+
+// sortLimit is that of a sort that can be split into so many parts.
+func (p *Plan) sortLimit(parts int64) limit {
+	return limit{max(partBytes, parts*maxPartFiles*p.rules.TargetBytes), parts * tables.MaxSortedRows}
+}
+
+// bins divides groups, in order, among merges.
+func (p *Plan) bins(groups []group, most limit) (bins [][]group) {
 	var size Size
 	var bytes int64
 	for _, g := range groups {
 		own := p.sizeOf(g.files...)
-		if len(bins) == 0 || !p.holds(size.plus(own), bytes+g.bytes, limit) {
+		if len(bins) == 0 || !p.holds(size.plus(own), bytes+g.bytes, most) {
 			bins, size, bytes = append(bins, nil), Size{}, 0
 		}
 		bins[len(bins)-1] = append(bins[len(bins)-1], g)
@@ -156,11 +160,9 @@ func (p *Plan) bins(groups []group, limit int64) (bins [][]group) {
 	return bins
 }
 
-func (p *Plan) holds(size Size, bytes, limit int64) bool {
-	return bytes <= limit && size.Rows <= tables.MaxSortedRows && p.fits(size)
+func (p *Plan) holds(size Size, bytes int64, most limit) bool {
+	return bytes <= most.bytes && size.Rows <= most.rows && p.fits(size)
 }
-
-func (p *Plan) sortLimit() int64 { return max(sortBytes, sortFiles*p.rules.TargetBytes) }
 
 // arrange chooses the sorts of a partition whose table has an order.
 func (p *Plan) arrange(files []*tables.File) {
@@ -173,7 +175,7 @@ func (p *Plan) arrange(files []*tables.File) {
 	var candidates []group
 	for _, run := range runs {
 		// Two runs that are each more than half a sort can never become one.
-		if size := p.sizeOf(run.files...); p.holds(size.plus(size), 2*run.bytes, p.sortLimit()) {
+		if size := p.sizeOf(run.files...); p.holds(size.plus(size), 2*run.bytes, p.sortLimit(maxParts)) {
 			candidates = append(candidates, run)
 		} else {
 			p.keepOrRewrite(run.files)
@@ -190,7 +192,7 @@ func (p *Plan) arrange(files []*tables.File) {
 	chosen := tables.ByPath(filesOf(merged))
 	candidates = slices.DeleteFunc(candidates, func(g group) bool { return chosen[g.files[0].Path] == nil })
 	for _, stretch := range p.stretches(candidates) {
-		for _, bin := range p.bins(stretch, p.sortLimit()) {
+		for _, bin := range p.bins(stretch, p.sortLimit(maxParts)) {
 			p.propose(bin, &tables.Arrangement{ClusterBy: p.order.ClusterBy})
 		}
 	}
@@ -291,7 +293,7 @@ func (p *Plan) repartition(files []*tables.File) {
 			groups = append(groups, p.groupOf(true, file))
 		}
 	}
-	for _, bin := range p.bins(groups, p.sortLimit()) {
+	for _, bin := range p.bins(groups, p.sortLimit(1)) {
 		p.propose(bin, &tables.Arrangement{ClusterBy: p.order.ClusterBy, Repartition: true})
 	}
 }

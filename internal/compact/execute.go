@@ -63,13 +63,10 @@ func (e *executor) run(ctx context.Context) (err error) {
 }
 
 func (e *executor) memoryBytes() int64 {
-	var sorted int64
-	for _, file := range e.Files {
-		if e.Arrange != nil {
-			sorted += file.Rows - e.Rows.Count(file.Path)
-		}
+	if e.Arrange == nil {
+		return e.table.RewriteBytes()
 	}
-	return e.table.RewriteBytes() + tables.PlacesBytes(sorted)
+	return e.table.RewriteBytes() + tables.SortBytes(e.liveRows(), e.parts())
 }
 
 // match returns the rows that the task's equality deletes take from some data files.
@@ -106,7 +103,7 @@ func (e *executor) merge(ctx context.Context) error {
 		}
 		live += file.Rows - dropped.Count(file.Path)
 	}
-	if live > 0 {
+	if live > 0 || e.parts() > 1 {
 		err = e.write(ctx, dropped, live, &output)
 	} else {
 		// Nothing else would open these files, and the count of live rows rests on their entries.
@@ -122,7 +119,12 @@ func (e *executor) write(ctx context.Context, dropped tables.Positions, live int
 		rewritten, err = e.table.Rewrite(ctx, e.stage, e.Files, dropped, e.TargetBytes)
 	} else {
 		rewritten, err = e.table.Arrange(ctx, e.stage, e.Files, dropped, e.TargetBytes, *e.Arrange)
-		output.Sorted, output.Places, output.Repartitioned = true, rewritten.Places, e.Arrange.Repartition
+		output.Sorted, output.Repartitioned = true, e.Arrange.Repartition
+		output.Parts = []tables.Sorted{rewritten.Sorted}
+	}
+	if e.parts() > 1 {
+		// Rebase checks that the parts add up.
+		live = rewritten.Sorted.Rows
 	}
 	if err != nil {
 		return err
@@ -139,7 +141,7 @@ func (e *executor) write(ctx context.Context, dropped tables.Positions, live int
 	if err != nil {
 		return err
 	}
-	output.File, output.More = &packed[0], packed[1:]
+	output.addFiles(packed)
 	return checkRows(written, live)
 }
 

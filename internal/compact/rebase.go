@@ -163,13 +163,17 @@ func (r *rebase) swapMerges(context.Context) error {
 
 // swap puts a merge's files in the place of its sources, or changes nothing.
 func (r *rebase) swap(output Output) error {
+	if err := tables.CheckParts(output.Parts); err != nil {
+		return err
+	}
 	files, err := r.unpack(output.files())
 	if err != nil {
 		return err
 	}
+	into := &merged{files, output.Parts}
 	places, offset := make([]destination, len(output.Sources)), int64(0)
 	for i, source := range output.Sources {
-		places[i] = destination{files: files, offset: offset, places: output.Places}
+		places[i] = destination{merged: into, offset: offset}
 		if places[i].dropped, err = source.Dropped.unpack(); err != nil {
 			return err
 		}
@@ -206,7 +210,7 @@ func (r *rebase) checkSource(path string, to destination, output Output) error {
 		return backdated
 	case output.Repartitioned && r.lateEquality:
 		return rescoped
-	case output.Sorted && output.Places == "" && !roaring64.AndNot(deleted, to.dropped).IsEmpty():
+	case !output.placed() && !roaring64.AndNot(deleted, to.dropped).IsEmpty():
 		return reordered
 	}
 	return nil

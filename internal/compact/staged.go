@@ -27,9 +27,9 @@ type Output struct {
 	File    *tables.Packed  `json:"file,omitzero"`
 	More    []tables.Packed `json:"more,omitempty"`
 	Sources []Source        `json:"sources"`
-	// Sorted means that the rows are in another order instead. Places, if set, is the key of the file that tells which.
-	Sorted bool   `json:"sorted,omitzero"`
-	Places string `json:"places,omitzero"`
+	// Sorted means that the rows are in another order instead. Parts tells which, and is in the order of the files.
+	Sorted bool            `json:"sorted,omitzero"`
+	Parts  []tables.Sorted `json:"parts,omitempty"`
 	// Repartitioned means that the rows have changed partitions.
 	Repartitioned bool `json:"repartitioned,omitzero"`
 }
@@ -39,6 +39,26 @@ func (o Output) files() []tables.Packed {
 		return nil
 	}
 	return append([]tables.Packed{*o.File}, o.More...)
+}
+
+func (o *Output) addFiles(added []tables.Packed) {
+	if all := append(o.files(), added...); len(all) > 0 {
+		o.File, o.More = &all[0], all[1:]
+	}
+}
+
+// splitRun is empty unless the output is of parts of a split sort.
+func (o Output) splitRun() string {
+	if len(o.Parts) == 0 {
+		return ""
+	}
+	return o.Parts[0].Run
+}
+
+// placed reports whether each row's new place is known.
+func (o Output) placed() bool {
+	unplaced := func(part tables.Sorted) bool { return part.Rows > 0 && part.Places == "" }
+	return !o.Sorted || len(o.Parts) > 0 && !slices.ContainsFunc(o.Parts, unplaced)
 }
 
 // Source is a data file that a merge read.
@@ -65,9 +85,17 @@ type Staged struct {
 	MendsManifests bool `json:"mends_manifests,omitzero"`
 }
 
-// Add takes in the result of a task.
+// Add takes in the result of a task. The parts of a sort, which follow each other, become one output.
 func (s *Staged) Add(r Result) {
-	s.Outputs = append(s.Outputs, r.Outputs...)
+	for _, output := range r.Outputs {
+		last := len(s.Outputs) - 1
+		if last < 0 || output.splitRun() == "" || output.splitRun() != s.Outputs[last].splitRun() {
+			s.Outputs = append(s.Outputs, output)
+			continue
+		}
+		s.Outputs[last].addFiles(output.files())
+		s.Outputs[last].Parts = append(s.Outputs[last].Parts, output.Parts...)
+	}
 	s.Folded = append(s.Folded, r.Folded...)
 	s.Remainders = append(s.Remainders, r.Remainders...)
 	s.Searched = append(s.Searched, r.Searched...)

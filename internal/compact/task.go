@@ -37,12 +37,28 @@ type Task struct {
 	Indexes     []index.Kind
 }
 
-// Bytes is the size of the task's files.
+// Bytes is the size of the task's files, or its share of it.
 func (t Task) Bytes() (bytes int64) {
 	for _, file := range t.Files {
 		bytes += file.Bytes
 	}
-	return bytes
+	return bytes / int64(t.parts())
+}
+
+// parts is how many tasks share the task's files.
+func (t Task) parts() int {
+	if t.Arrange == nil || t.Arrange.Part == nil {
+		return 1
+	}
+	return t.Arrange.Part.Of
+}
+
+// liveRows counts the rows of a merge's files that no position delete takes.
+func (t Task) liveRows() (rows int64) {
+	for _, file := range t.Files {
+		rows += file.Rows - t.Rows.Count(file.Path)
+	}
+	return rows
 }
 
 // like returns a file of the task's partition.

@@ -82,6 +82,24 @@ func (v *visits) append(files, rows int) (entries []entry) {
 	return entries
 }
 
+// deleteSome deletes by position from the table's first files, which have that many rows each. It returns the ids.
+func (v *visits) deleteSome(files []entry, rows int) (ids []int64) {
+	var positions []position
+	for i, file := range files {
+		for range 40 {
+			at := v.random.IntN(rows)
+			positions, ids = append(positions, position{file.path, at}), append(ids, int64(i*rows+at))
+		}
+	}
+	v.add(v.deletePositions(files[0], positions...))
+	return ids
+}
+
+func (v *visits) deleteIDs(rows string) {
+	keys := iceberg.NewSchema(0, visitSchema.Field(2))
+	v.add(v.write(batchOf(v.t, keys, true, rows), entry{content: iceberg.EntryContentEqDeletes, keys: []int{3}}))
+}
+
 func (v *visits) bytes() (total int64) {
 	if v.open().CurrentSnapshot() == nil {
 		return 0
@@ -273,16 +291,7 @@ func TestDeletesDuringASortAreCarriedOver(t *testing.T) {
 		const rows = 5000
 		files := v.append(5, rows)
 		var gone []int64
-		deleteSome := func() {
-			var positions []position
-			for i, file := range files {
-				for range 40 {
-					at := v.random.IntN(rows)
-					positions, gone = append(positions, position{file.path, at}), append(gone, int64(i*rows+at))
-				}
-			}
-			v.add(v.deletePositions(files[0], positions...))
-		}
+		deleteSome := func() { gone = append(gone, v.deleteSome(files, rows)...) }
 		deleteSome()
 		outcome := v.optimize(deleteSome, deleteSome)
 		require.Equal(t, contract.TableOptimized, outcome.Outcome, outcome.Detail)
@@ -315,15 +324,11 @@ func TestAnEqualityDeleteRewritesNoFullFile(t *testing.T) {
 	v.append(12, 2000)
 	require.Equal(t, contract.TableOptimized, v.rewrite(contract.RewriteOptions{ClusterBy: []string{"id"}}).Outcome)
 	full := v.paths()
-	deleteIDs := func(rows string) {
-		keys := iceberg.NewSchema(0, visitSchema.Field(2))
-		v.add(v.write(batchOf(t, keys, true, rows), entry{content: iceberg.EntryContentEqDeletes, keys: []int{3}}))
-	}
-	deleteIDs(`[{"id":0},{"id":9000}]`)
-	outcome := v.optimize(func() { deleteIDs(`[{"id":7}]`) })
+	v.deleteIDs(`[{"id":0},{"id":9000}]`)
+	outcome := v.optimize(func() { v.deleteIDs(`[{"id":7}]`) })
 	require.EqualValues(t, 1, outcome.DeleteFilesRemoved, outcome.Detail)
 	v.expectIDs(0, 7, 9000)
-	deleteIDs(`[{"id":-1}]`)
+	v.deleteIDs(`[{"id":-1}]`)
 	v.expectOptimized()
 	require.Equal(t, full, v.paths())
 	require.Len(t, v.files(), len(full)+1, "one file of positions, and none of keys")

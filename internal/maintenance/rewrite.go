@@ -104,6 +104,9 @@ func (s *slice) visit(ctx context.Context, plan *compact.Plan, err error) error 
 		}
 		return s.conclude(ctx, work, nil)
 	}
+	if err := plan.Split(ctx); err != nil {
+		return s.conclude(ctx, work, err)
+	}
 	work.Staged = plan.Start()
 	if batches := divide(plan.Tasks); o.Spreads && len(batches) > 1 {
 		s.cursor.Spread, err = o.storePlan(ctx, plan.Table, work, batches)

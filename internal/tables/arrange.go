@@ -27,6 +27,8 @@ type Arrangement struct {
 	ClusterBy []int `json:"cluster_by,omitempty"`
 	// Repartition moves the rows, of any partitions, to the table's current spec.
 	Repartition bool `json:"repartition,omitzero"`
+	// Part, if set, says which of the rows to take.
+	Part *Part `json:"part,omitzero"`
 }
 
 // Arrange is Rewrite, but sorts the rows across all the files that it stages.
@@ -39,25 +41,13 @@ func (t *Table) Arrange(
 	if a.layout, err = layoutOf(t.schema); err != nil {
 		return Rewritten{}, err
 	}
-	if how.Repartition {
-		err = a.useCurrentSpec()
-	} else {
-		live, _ := a.live()
-		a.places = make([]uint32, PlacesBytes(live)/placeBytes)
-		a.cells, err = a.cellsOf(ctx, a.order)
-	}
-	if err != nil {
-		return Rewritten{}, err
-	}
-	// Rows that change partitions are sorted, but only a later run can divide each new partition into cells.
-	if !how.Repartition || len(a.order.ClusterBy) < 2 {
-		a.run = newRun(a.order)
-	}
-	if err := a.sort(ctx); err != nil {
-		return Rewritten{}, err
-	}
-	if len(a.places) > 0 {
-		a.result.Places, err = t.writePlaces(ctx, stage, a.places)
+	switch {
+	case how.Repartition:
+		err = a.repartition(ctx)
+	case how.Part != nil:
+		err = a.sortPart(ctx, how.Part)
+	default:
+		err = a.sortRun(ctx, newRun(a.order), uncut(a.order))
 	}
 	return a.result, err
 }
@@ -84,7 +74,38 @@ type arranger struct {
 	result Rewritten
 }
 
-func (a *arranger) useCurrentSpec() error {
+func (a *arranger) sortRun(ctx context.Context, run Run, extents []float64) (err error) {
+	a.run = run
+	if live, _ := a.live(); live <= PlacedRows() {
+		a.places = make([]uint32, live)
+	}
+	if a.cells, err = a.cellsOf(ctx, a.order, extents); err != nil {
+		return err
+	}
+	if err := a.sort(ctx); err != nil || len(a.places) == 0 {
+		return err
+	}
+	a.result.Sorted.Places, err = a.table.writePlaces(ctx, a.stage, a.places)
+	return err
+}
+
+func (a *arranger) sortPart(ctx context.Context, part *Part) error {
+	taken, err := a.narrow(ctx, part)
+	if err != nil || taken.IsEmpty() {
+		return err
+	}
+	if err := a.sortRun(ctx, part.Run, part.Extents); err != nil || len(a.places) == 0 {
+		return err
+	}
+	a.result.Sorted.Taken, err = a.table.writeTaken(ctx, a.stage, taken)
+	return err
+}
+
+func (a *arranger) repartition(ctx context.Context) error {
+	// Rows that change partitions are sorted, but only a later run can divide each new partition into cells.
+	if a.order.dimensions() == 1 {
+		a.run = newRun(a.order)
+	}
 	a.spec = new(a.table.Metadata.PartitionSpec())
 	for _, field := range a.spec.Fields() {
 		column, computable := a.table.columnOf(table.SortField{SourceIDs: field.SourceIDs, Transform: field.Transform})
@@ -95,7 +116,7 @@ func (a *arranger) useCurrentSpec() error {
 		}
 		a.partitions = append(a.partitions, column)
 	}
-	return nil
+	return a.sort(ctx)
 }
 
 func (a *arranger) appendGroup(key []byte, batch arrow.RecordBatch, row int) []byte {
@@ -107,10 +128,7 @@ func (a *arranger) appendGroup(key []byte, batch arrow.RecordBatch, row int) []b
 	if a.cells == nil {
 		return key
 	}
-	a.point = slices.Grow(a.point[:0], len(a.order.columns))[:len(a.order.columns)]
-	for i, column := range a.order.columns {
-		a.point[i] = column.appendKey(a.point[i][:0], batch, row)
-	}
+	a.point = a.order.pointOf(a.point, batch, row)
 	return binary.BigEndian.AppendUint32(key, a.cells.find(a.point))
 }
 
@@ -131,6 +149,7 @@ func (a *arranger) sort(ctx context.Context) error {
 	s := &sorter{appendKey: a.appendKey, limit: budget.Fit(sortBytes)}
 	defer s.file.Close()
 	defer a.abort()
+	a.result.Sorted.Rows, _ = a.live()
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
 	before, after := a.layout.NewSurvey(), a.layout.NewSurvey()
 	for source, err := range t.sources(ctx, a.sources) {

@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"context"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sort"
-
-	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // Clustering cuts the space of its columns into one box for each file, by halving a sample of the rows again and
@@ -18,21 +15,17 @@ import (
 const (
 	samplePerCell = 256
 	maxCells      = 1024
-	// A sampled key is cut to sampledKeyBytes. What is left still divides the rows.
-	sampledKeyBytes = 2 * int(keyBounds)
 )
 
 // cells is a tree of cuts. A leaf has no branches, and a number.
 type cells struct {
-	// A row goes below if the key of its column is less than at.
+	// A row goes below if the key of its column is less than at, as that share of them is.
 	column       int
 	at           []byte
+	share        float64
 	below, above *cells
 	number       uint32
 }
-
-// point is a row's key for each column.
-type point [][]byte
 
 func (c *cells) find(p point) uint32 {
 	for c.below != nil {
@@ -43,43 +36,6 @@ func (c *cells) find(p point) uint32 {
 		}
 	}
 	return c.number
-}
-
-// sample draws about size of the live rows, of which there are that many in all.
-func (r rewrite) sample(ctx context.Context, order Order, size, live int64) (points []point, _ error) {
-	t := r.table
-	set, err := t.newKeySet(order.ClusterBy)
-	if err != nil {
-		return nil, err
-	}
-	columns := slices.Clone(order.columns)
-	for i := range columns {
-		columns[i].path = set.columns[i]
-	}
-	random := rand.New(rand.NewPCG(uint64(live), uint64(size)))
-	for source, err := range t.sources(ctx, r.sources) {
-		if err != nil {
-			return nil, err
-		}
-		err = t.read(ctx, source, set.schema, func(first int64, batch arrow.RecordBatch) error {
-			for row := range int(batch.NumRows()) {
-				if random.Int64N(live) >= size || r.dropped.Has(source.Path, first+int64(row)) {
-					continue
-				}
-				p := make(point, len(columns))
-				for i, column := range columns {
-					key := column.appendKey(nil, batch, row)
-					p[i] = bytes.Clone(key[:min(len(key), sampledKeyBytes)])
-				}
-				points = append(points, p)
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return points, nil
 }
 
 // cutter numbers the leaves in order.
@@ -98,7 +54,7 @@ func (c *cutter) cut(points []point, count int, extents []float64) *cells {
 			extents = scaled(extents, column, 0)
 			continue
 		}
-		node := &cells{column: column, at: points[below][column]}
+		node := &cells{column: column, at: points[below][column], share: share}
 		node.below = c.cut(points[:below], belowCount, scaled(extents, column, share))
 		node.above = c.cut(points[below:], count-belowCount, scaled(extents, column, 1-share))
 		return node
@@ -118,6 +74,8 @@ func nearestStep(points []point, column, wanted int) int {
 	return end
 }
 
+func uncut(order Order) []float64 { return slices.Repeat([]float64{1}, order.dimensions()) }
+
 func scaled(extents []float64, column int, factor float64) []float64 {
 	extents = slices.Clone(extents)
 	extents[column] *= factor
@@ -125,17 +83,17 @@ func scaled(extents []float64, column int, factor float64) []float64 {
 }
 
 // cellsOf returns nil for an order that needs none, or for rows that fill one file.
-func (r rewrite) cellsOf(ctx context.Context, order Order) (*cells, error) {
-	live, bytes := r.live()
+func (r rewrite) cellsOf(ctx context.Context, order Order, extents []float64) (*cells, error) {
+	_, bytes := r.live()
 	count := int(min((bytes+r.target/2)/r.target, maxCells))
-	if len(order.ClusterBy) < 2 || count < 2 {
+	if order.dimensions() < 2 || count < 2 {
 		return nil, nil
 	}
-	points, err := r.sample(ctx, order, int64(count)*samplePerCell, live)
+	points, err := r.sample(ctx, order, int64(count)*samplePerCell)
 	if err != nil || len(points) == 0 {
 		return nil, err
 	}
-	return new(cutter).cut(points, count, slices.Repeat([]float64{1}, len(order.columns))), nil
+	return new(cutter).cut(points, count, extents), nil
 }
 
 // live counts the rows to write, and about the bytes of their values.

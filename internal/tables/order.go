@@ -125,7 +125,10 @@ func (c sortColumn) appendKey(key []byte, batch arrow.RecordBatch, row int) []by
 }
 
 // Run identifies the files that one sort wrote, which do not overlap. Iceberg has no tags for files, so it is in their names.
-type Run struct{ Signature, ID string }
+type Run struct {
+	Signature string `json:"signature"`
+	ID        string `json:"id"`
+}
 
 var runInName = regexp.MustCompile(`\.([0-9a-f]{8})-([0-9A-Z]{10})\.data\.parquet$`)
 

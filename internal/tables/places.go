@@ -3,9 +3,12 @@ package tables
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/storage"
@@ -13,20 +16,25 @@ import (
 
 // A sort stages a file that gives each row's new place, in the order in which the rows were read. With it, a delete that
 // lands during the sort is carried over. It is blocks of placesPerBlock numbers of four bytes, each with its checksum.
+// A part also stages the numbers of the rows that it took, as a Roaring bitmap and its checksum.
 
 const (
 	placesPerBlock = 1024
 	placeBytes     = 4
-	// MaxSortedRows is the most rows of a sort whose places are kept.
+	// MaxSortedRows is the most rows of a sort, or of a part, whose places are ever kept.
 	MaxSortedRows = 1 << 27
 )
 
-// PlacesBytes is the memory that the places of a sort take. It is 0 if they are too many to keep.
-func PlacesBytes(rows int64) int64 {
-	if rows > MaxSortedRows || rows*placeBytes > budget.Bytes()/4 {
-		return 0
+// PlacedRows is the most rows of a sort whose places this process keeps.
+func PlacedRows() int64 { return min(MaxSortedRows, budget.Bytes()/4/placeBytes) }
+
+// SortBytes is the memory that the places of one of a sort's parts take, and the sets of its rows.
+func SortBytes(rows int64, parts int) int64 {
+	bytes := min(rows/int64(parts), PlacedRows()) * placeBytes
+	if parts > 1 {
+		bytes += rows / 4
 	}
-	return rows * placeBytes
+	return bytes
 }
 
 func (t *Table) writePlaces(ctx context.Context, stage *Stage, places []uint32) (key string, _ error) {
@@ -41,16 +49,71 @@ func (t *Table) writePlaces(ctx context.Context, stage *Stage, places []uint32) 
 		for _, place := range block {
 			encoded = binary.LittleEndian.AppendUint32(encoded, place)
 		}
-		if _, err := file.Write(binary.LittleEndian.AppendUint32(encoded, crc32.ChecksumIEEE(encoded))); err != nil {
+		if _, err := file.Write(withChecksum(encoded)); err != nil {
 			return "", err
 		}
 	}
 	return file.Key, file.Complete()
 }
 
-// MoveRows replaces the numbers of some rows that a sort read, which ascend, with their new places.
-func (t *Table) MoveRows(ctx context.Context, placesKey string, rows []int64) (err error) {
+func (t *Table) writeTaken(ctx context.Context, stage *Stage, taken *roaring64.Bitmap) (key string, _ error) {
+	taken.RunOptimize()
+	encoded, err := taken.ToBytes()
+	if err != nil {
+		return "", fmt.Errorf("encode a set of rows: %w", err)
+	}
+	key = t.NewKey(DerivedFolder, ".taken")
+	return key, stage.Write(ctx, t.Files, key, withChecksum(encoded))
+}
+
+func (t *Table) readTaken(ctx context.Context, part Sorted) (*roaring64.Bitmap, error) {
+	taken := roaring64.New()
+	if part.Taken == "" {
+		taken.AddRange(0, uint64(part.Rows))
+		return taken, nil
+	}
+	encoded, err := t.Files.Read(ctx, t.Files.Location(part.Taken))
+	if err != nil {
+		return nil, err
+	}
+	if encoded, err = withoutChecksum(encoded); err != nil {
+		return nil, err
+	}
+	return taken, taken.UnmarshalBinary(encoded)
+}
+
+// MoveRows returns the places that some rows of a sort have, through all its parts, given their numbers.
+func (t *Table) MoveRows(ctx context.Context, parts []Sorted, numbers *roaring64.Bitmap) (places []int64, err error) {
 	defer t.describe(&err, "a sort's new places")
+	var offset int64
+	for _, part := range parts {
+		taken, err := t.readTaken(ctx, part)
+		if err != nil {
+			return nil, err
+		}
+		var rows []int64
+		for number := range roaring64.Values(roaring64.And(numbers, taken)) {
+			rows = append(rows, int64(taken.Rank(number))-1)
+		}
+		if err := t.lookUp(ctx, part.Places, rows); err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			places = append(places, offset+row)
+		}
+		offset += part.Rows
+	}
+	if uint64(len(places)) != numbers.GetCardinality() {
+		return nil, damaged(fmt.Errorf("%d rows have %d places", numbers.GetCardinality(), len(places)))
+	}
+	return places, nil
+}
+
+// lookUp replaces some of a part's rows, which ascend, with their places.
+func (t *Table) lookUp(ctx context.Context, placesKey string, rows []int64) error {
+	if len(rows) == 0 {
+		return nil
+	}
 	file, err := t.Files.Open(ctx, t.Files.Location(placesKey))
 	if err != nil {
 		return err
@@ -81,9 +144,17 @@ func readPlaces(file storage.Reader, number int64) ([]byte, error) {
 	if _, err := file.ReadAt(block, start); err != nil {
 		return nil, err
 	}
-	places, sum := block[:len(block)-crc32.Size], block[len(block)-crc32.Size:]
-	if crc32.ChecksumIEEE(places) != binary.LittleEndian.Uint32(sum) {
-		return nil, damaged(fmt.Errorf("block %d of a sort's places fails its checksum", number))
+	return withoutChecksum(block)
+}
+
+func withChecksum(data []byte) []byte {
+	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+}
+
+func withoutChecksum(data []byte) ([]byte, error) {
+	end := len(data) - crc32.Size
+	if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, damaged(errors.New("a checksum does not match"))
 	}
-	return places, nil
+	return data[:end], nil
 }

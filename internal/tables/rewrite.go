@@ -22,8 +22,8 @@ type Rewritten struct {
 	// Fallback says why the first did.
 	Fallbacks int
 	Fallback  error
-	// Places is the key of the file that MoveRows reads, if there is one.
-	Places string
+	// Sorted is set by Arrange.
+	Sorted Sorted
 }
 
 // Rewrite stages data files of about the target size, which hold the rows of sources that are
