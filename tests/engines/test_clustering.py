@@ -126,6 +126,31 @@ def test_rows_move_to_the_partitions_that_spark_gives_them(graph, spark, fields)
 @pytest.mark.parametrize("number", [40, *(pytest.param(n, marks=pytest.mark.long) for n in range(41, 48))])
 def test_a_rewrite_changes_no_answer_of_a_random_table(graph, spark, number):
     model = mixed_table(graph, 0, number, for_java=True)
+
+    def rewrite(*flags):
+        graph.rewrite(model.name, *flags)
+        return snapshot(graph, model.name)
+
+    check_rewrites(model, spark, rewrite, Random(number))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("number", range(48, 52))
+def test_a_rewrite_changes_no_answer_in_an_attached_catalog(new_lake, spark_session, number):
+    lake = new_lake("rest", "disk")
+    spark_session.attach(lake)
+    model = mixed_table(lake, 0, number, for_java=True)
+    name = f"{NAMESPACE}.{model.name}"
+
+    def rewrite(*flags):
+        assert lake.by_file().outcome("rewrite", name, *flags)["outcome"] == "optimized"
+        return lake.snapshot(name)
+
+    check_rewrites(model, spark_session, rewrite, Random(number))
+
+
+def check_rewrites(model, spark, rewrite, random):
+    """Changes a table's spec, splits its files, and then clusters them."""
     schemas = model.table.schemas().values()
     has_time = any(str(schema.find_type(field_id)) == "time" for schema in schemas for field_id in schema.field_ids)
     readers = [PyIcebergReader()] if has_time else [PyIcebergReader(), SQLReader(spark)]
@@ -134,9 +159,9 @@ def test_a_rewrite_changes_no_answer_of_a_random_table(graph, spark, number):
     with model.table.update_spec() as spec:
         spec.add_field(next(c.name for c in columns if bucket.can_transform(c.field_type)), bucket, "moved")
     keys = ",".join(column.name for column in columns[-2:])
+    filters = filters_for(model, random)
 
     for flags in (["--target-file-bytes", "4KiB"], ["--target-file-bytes", "2KiB", "--cluster-by", keys, "--all"]):
-        graph.rewrite(model.name, *flags)
-        assert snapshot(graph, model.name).faults(foreign=set()) == []
+        assert rewrite(*flags).faults(foreign=set()) == []
         for reader in readers:
-            assert Examiner(reader, model, filters_for(model, Random(number))).wrong_answers(set()) == []
+            assert Examiner(reader, model, filters).wrong_answers(set()) == []

@@ -5,14 +5,17 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from random import Random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.transforms import IdentityTransform
 
-from harness.audit import DATA
+from harness.audit import DATA, local
+from harness.writer import Writer
 
 pytestmark = pytest.mark.long
 
@@ -118,6 +121,43 @@ def test_no_acknowledged_write_is_lost(new_lake, record_property, catalog, store
     commands.run("verify", "--deep")
     assert outcomes["optimized"] >= RUNS / 2, outcomes
     assert writers.deleted and writers.refusals, counts
+
+
+def test_a_table_is_sorted_under_a_position_delete_every_100_ms(new_lake, record_property):
+    lake, random, appends, rows = new_lake("sqlite", "disk"), Random(0), 20, 100_000
+    table = lake.catalog.create_table(TABLE, SCHEMA, properties={"write.target-file-size-bytes": str(1 << 20)})
+    with table.update_sort_order() as order:
+        order.asc("id", IdentityTransform())
+    for first in range(appends):
+        ids = range(first, appends * rows, appends)
+        table.append(pa.table([ids, [random.randrange(10**9) for _ in ids]], schema=SCHEMA))
+    table, deleted, landed = lake.connect().load_table(TABLE), set(), threading.Event()
+
+    def data_files():
+        manifests = [m for m in table.refresh().current_snapshot().manifests(table.io) if m.content == DATA]
+        return [entry.data_file for manifest in manifests for entry in manifest.fetch_manifest_entry(table.io)]
+
+    def delete():
+        began, file = time.monotonic(), random.choice(data_files())
+        position, writer = random.randrange(file.record_count), Writer(table)
+        row = pq.read_table(local(file.file_path), columns=["id"])["id"][position].as_py()
+        with suppress(CommitFailedException):
+            writer.commit(table.spec(), [[writer.position_deletes(file, [position])]])
+            deleted.add(row)
+            landed.set()
+        time.sleep(max(0, began + 0.1 - time.monotonic()))
+
+    with looping(delete):
+        assert landed.wait(60)
+        outcome = lake.by_file().outcome("optimize", TABLE)
+
+    record_property("deletes", len(deleted))
+    assert outcome["outcome"] == "optimized", outcome
+    files = [pq.read_table(local(file.file_path))["id"].to_pylist() for file in data_files()]
+    in_order = [row for ids in sorted(files) for row in ids]
+    assert len(files) > 1 and in_order == sorted(in_order)
+    assert any(row in deleted for row in in_order), "no delete was left to carry over"
+    assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [n for n in range(appends * rows) if n not in deleted]
 
 
 def test_the_glue_stand_in_refuses_a_stale_version(new_lake):

@@ -15,6 +15,7 @@ from pyiceberg.table.sorting import NullOrder
 
 from harness import values
 from harness.graphkeep import NAMESPACE, Graph
+from harness.lake import Lake
 from harness.model import ID, Model
 
 ODD_NAMES = ["my col", "a-b", "1st", "größe", "a+b", "x=y/z", "a.b", "q%20"]
@@ -34,7 +35,7 @@ TRANSFORMS: list[tr.Transform[Any, Any]] = [
 STRUCT = "info"
 
 
-def mixed_table(graph: Graph, seed: int, number: int, for_java: bool = False) -> Model:
+def mixed_table(graph: Graph | Lake, seed: int, number: int, for_java: bool = False) -> Model:
     """Makes a small table of many types, with partitions, changes of schema and spec, and deletes.
 
     With for_java, it has no equality delete by a UUID or by bytes, which Spark and Trino fail to apply at times.
@@ -59,7 +60,7 @@ def keyed_table(graph: Graph, seed: int, kind: t.PrimitiveType, cardinality: int
 
 
 class _MixedTable:
-    def __init__(self, graph: Graph, seed: int, number: int, for_java: bool) -> None:
+    def __init__(self, graph: Graph | Lake, seed: int, number: int, for_java: bool) -> None:
         self._random = random = Random(f"{seed} {number}")
         self._number = number
         self._barred_keys = (t.UUIDType, t.FixedType, t.BinaryType) if for_java else ()
