@@ -26,7 +26,7 @@ func largeSort(t *testing.T, columns string, files, rows int) (*visits, []entry)
 
 func (v *visits) splitPlan(target int64, clusterBy ...int) *compact.Plan {
 	rules := compact.Rules{TargetBytes: target, ClusterBy: clusterBy, DeletedPercent: 100}
-	plan, err := compact.NewPlan(v.t.Context(), v.HeadTable(foreignKey), rules)
+	plan, err := compact.NewPlan(v.t.Context(), v.HeadTable(foreignKey).Table, rules)
 	require.NoError(v.t, err)
 	require.NoError(v.t, plan.Split(v.t.Context()))
 	return plan
@@ -135,6 +135,6 @@ func TestAPartOfAnotherOrderIsAConflict(t *testing.T) {
 	v.append(8, 1000)
 	plan := v.splitPlan(v.bytes() / 80)
 	v.setOrder(ascending(1)...)
-	_, err := compact.Execute(t.Context(), v.HeadTable(foreignKey), plan.Tasks[0], 0)
+	_, err := compact.Execute(t.Context(), v.HeadTable(foreignKey).Table, plan.Tasks[0], 0)
 	require.ErrorAs(t, err, new(tables.Conflict))
 }
