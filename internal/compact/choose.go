@@ -142,7 +142,8 @@ type limit struct{ bytes, rows int64 }
 
 // sortLimit is that of a sort that can be split into so many parts.
 func (p *Plan) sortLimit(parts int64) limit {
-	return limit{max(partBytes, parts*maxPartFiles*p.rules.TargetBytes), parts * tables.MaxSortedRows}
+	rows := max(parts/tables.PartSpread, 1) * tables.MaxSortedRows
+	return limit{max(partBytes, parts*maxPartFiles*p.rules.TargetBytes), rows}
 }
 
 // bins divides groups, in order, among merges.

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
@@ -31,6 +32,11 @@ func (p *Plan) split(ctx context.Context, task Task) (tasks []Task, _ error) {
 	if count == 1 {
 		return []Task{task}, nil
 	}
+	ctx, release, err := budget.Tasks.Take(ctx, p.Table.RewriteBytes())
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	parts, err := p.Table.Split(ctx, task.Files, task.Rows, p.order, count)
 	if len(parts) == 0 {
 		return []Task{task}, err
@@ -50,8 +56,11 @@ func (p *Plan) partsFor(task Task) int {
 	target, count := p.rules.TargetBytes, 1
 	least := min(max(partBytes, minPartFiles*target), maxPartFiles*target)
 	rows, bytes := task.liveRows(), p.groupOf(false, task.Files...).bytes
-	for count < maxParts && (bytes/2 >= least || bytes/2 >= target && rows > tables.PlacedRows()) {
-		count, rows, bytes = count*2, rows/2, bytes/2
+	for ; count < maxParts; count, rows, bytes = count*2, rows/2, bytes/2 {
+		crowded := rows*int64(min(count, tables.PartSpread)) > tables.PlacedRows()
+		if bytes/2 < least && (!crowded || bytes/2 < target) {
+			break
+		}
 	}
 	return count
 }

@@ -346,8 +346,8 @@ func (c *client) rows() string {
 	return c.json(c.fields, rows)
 }
 
-// randomTable writes to a table before and during runs, until a run finds nothing to do.
-func randomTable(t *testing.T, seed int) *client {
+// writtenTable is a random table that no run has touched.
+func writtenTable(t *testing.T, seed int) *client {
 	c := &client{
 		foreign: newForeign(t, iceberg.NewSchema(0, column(1, "c1", longType)), nil), random: rand.New(rand.NewPCG(uint64(seed), 7)),
 		fields: []iceberg.NestedField{column(1, "c1", longType)}, domains: map[int]domain{1: domains[2]}, lastID: 1, partitionIDs: map[string]int{},
@@ -367,6 +367,12 @@ func randomTable(t *testing.T, seed int) *client {
 	for range 8 {
 		c.step()
 	}
+	return c
+}
+
+// randomTable writes to a table before and during runs, until a run finds nothing to do.
+func randomTable(t *testing.T, seed int) *client {
+	c := writtenTable(t, seed)
 	c.expectOptimized(c.step, c.step)
 	require.NotEqual(t, contract.TableFailed, c.optimize().Outcome)
 	require.Equal(t, contract.TableUnchanged, c.optimize().Outcome)

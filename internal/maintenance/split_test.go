@@ -2,6 +2,7 @@ package maintenance_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -78,14 +79,22 @@ func TestDeletesBeforeAndDuringASplitSortTakeTheirRows(t *testing.T) {
 }
 
 func TestASortWithTooManyRowsToPlaceIsSplit(t *testing.T) {
-	const rows = 4000
-	testkit.SetBudget(t, 3*rows*16)
-	v := newVisits(t, evenVisit, iceberg.Properties{"graphkeep.cluster-by": "user"})
-	files := v.append(8, rows)
-	v.set(table.WriteTargetFileSizeBytesKey, v.bytes()/8)
-	var gone []int64
-	v.expectOptimized(func() { gone = v.deleteSome(files, rows) })
-	v.expectIDs(gone...)
+	const rows, budgetPerRow = 4000, 16
+	frequent := func(r *rand.Rand) visit { return visit{site: fmt.Sprint(r.Int64()), user: max(r.Int64N(1e6), 450_000)} }
+	for name, c := range map[string]struct {
+		draw   func(*rand.Rand) visit
+		placed int64
+	}{"a frequent key": {frequent, 3 * rows}, "a half that barely fits": {evenVisit, 4*rows + 20}} {
+		t.Run(name, func(t *testing.T) {
+			testkit.SetBudget(t, c.placed*budgetPerRow)
+			v := newVisits(t, c.draw, iceberg.Properties{"graphkeep.cluster-by": "user"})
+			files := v.append(8, rows)
+			v.set(table.WriteTargetFileSizeBytesKey, v.bytes()/12)
+			var gone []int64
+			v.expectOptimized(func() { gone = v.deleteSome(files, rows) })
+			v.expectIDs(gone...)
+		})
+	}
 }
 
 func TestASplitSortWhoseRowsAreAllDeletedRemovesItsFilesOnce(t *testing.T) {
@@ -100,11 +109,11 @@ func TestASplitSortWhoseRowsAreAllDeletedRemovesItsFilesOnce(t *testing.T) {
 	require.Empty(t, v.files())
 }
 
-func TestRowsWithOneKeyAreNotSplit(t *testing.T) {
+func TestRowsWithOneKeyAreSplitToo(t *testing.T) {
 	t.Parallel()
 	v := newVisits(t, func(r *rand.Rand) visit { return visit{site: "one", user: r.Int64()} }, nil)
 	v.append(8, 1000)
-	require.Len(t, v.splitPlan(v.bytes()/80, 1).Tasks, 1)
+	require.Len(t, v.splitPlan(v.bytes()/80, 1).Tasks, 4)
 	require.Len(t, v.splitPlan(v.bytes()/80, 1, 2).Tasks, 4)
 }
 
@@ -137,4 +146,30 @@ func TestAPartOfAnotherOrderIsAConflict(t *testing.T) {
 	v.setOrder(ascending(1)...)
 	_, err := compact.Execute(t.Context(), v.HeadTable(foreignKey).Table, plan.Tasks[0], 0)
 	require.ErrorAs(t, err, new(tables.Conflict))
+}
+
+func TestASplitSortBesideWritersChangesNoValueOfARandomTable(t *testing.T) {
+	t.Parallel()
+	seeds := *foreignSeeds
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			c := writtenTable(t, 900+seed)
+			// Under so small a target, every sort is split.
+			options, all := contract.RewriteOptions{TargetFileBytes: new(uint64(8)), All: true}, leaves(c.fields)
+			for _, leaf := range all[max(len(all)-seed%3, 0):] {
+				name, _ := c.open().Schema().FindColumnName(leaf.ID)
+				options.ClusterBy = append(options.ClusterBy, name)
+			}
+			outcome := c.rewrite(options, c.step, c.step, c.step)
+			require.NotEqual(t, contract.TableFailed, outcome.Outcome, outcome.Detail)
+			// iceberg-go cannot read all that the client writes, such as a file without its partition's column.
+			require.NotEqual(t, contract.TableFailed, c.rewrite(contract.RewriteOptions{All: true}).Outcome)
+			c.add()
+			c.expectRows(c.rows())
+		})
+	}
 }

@@ -89,7 +89,7 @@ func (r rewrite) cellsOf(ctx context.Context, order Order, extents []float64) (*
 	if order.dimensions() < 2 || count < 2 {
 		return nil, nil
 	}
-	points, err := r.sample(ctx, order, int64(count)*samplePerCell)
+	points, err := r.sample(ctx, order, int64(count)*samplePerCell, clipKeys)
 	if err != nil || len(points) == 0 {
 		return nil, err
 	}

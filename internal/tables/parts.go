@@ -15,6 +15,8 @@ import (
 
 const (
 	samplePerPart = 4096
+	// PartSpread is how many times its share of the rows a part may get, since keys repeat and a sample errs.
+	PartSpread = 2
 
 	resorted Conflict = "another commit changed the table's order while its rows were sorted"
 )
@@ -46,13 +48,23 @@ func (p *Part) holds(row point) bool {
 	return true
 }
 
+// untie lets a cut fall among the rows of a frequent key. With several dimensions, another one divides them better.
+func untie(p point, source int, position int64) point {
+	p = clipKeys(p, source, position)
+	if len(p) == 1 {
+		p[0] = binary.BigEndian.AppendUint64(p[0], rowDigest(source, position))
+	}
+	return p
+}
+
 // Split divides a sort into up to count parts of like size, by a sample of its keys.
-// It returns none if nearly all rows have one key.
+// It returns none if nearly all rows have one value in each column to cluster by.
 func (t *Table) Split(
 	ctx context.Context, sources []*File, dropped Positions, order Order, count int,
 ) (_ []Part, err error) {
 	defer t.describe(&err, "a data file")
-	points, err := rewrite{table: t, sources: sources, dropped: dropped}.sample(ctx, order, int64(count)*samplePerPart)
+	r := rewrite{table: t, sources: sources, dropped: dropped}
+	points, err := r.sample(ctx, order, int64(count)*samplePerPart, untie)
 	if err != nil || len(points) == 0 {
 		return nil, err
 	}
@@ -125,7 +137,7 @@ func (a *arranger) narrow(ctx context.Context, part *Part) (*roaring64.Bitmap, e
 			return
 		}
 		digest := rowDigest(source, position)
-		if part.holds(locate()) {
+		if part.holds(untie(locate(), source, position)) {
 			own.Add(path, position)
 			taken.Add(number)
 			sorted.Digest += digest

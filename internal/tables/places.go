@@ -30,11 +30,10 @@ func PlacedRows() int64 { return min(MaxSortedRows, budget.Bytes()/4/placeBytes)
 
 // SortBytes is the memory that the places of one of a sort's parts take, and the sets of its rows.
 func SortBytes(rows int64, parts int) int64 {
-	bytes := min(rows/int64(parts), PlacedRows()) * placeBytes
-	if parts > 1 {
-		bytes += rows / 4
+	if parts == 1 {
+		return min(rows, PlacedRows()) * placeBytes
 	}
-	return bytes
+	return min(rows*PartSpread/int64(parts), PlacedRows())*placeBytes + rows/4
 }
 
 func (t *Table) writePlaces(ctx context.Context, stage *Stage, places []uint32) (key string, _ error) {
@@ -87,6 +86,9 @@ func (t *Table) MoveRows(ctx context.Context, parts []Sorted, numbers *roaring64
 	defer t.describe(&err, "a sort's new places")
 	var offset int64
 	for _, part := range parts {
+		if uint64(len(places)) == numbers.GetCardinality() {
+			break
+		}
 		taken, err := t.readTaken(ctx, part)
 		if err != nil {
 			return nil, err

@@ -72,8 +72,18 @@ func (r rewrite) eachRow(
 	return nil
 }
 
-// sample draws about size of the live rows.
-func (r rewrite) sample(ctx context.Context, order Order, size int64) (points []point, _ error) {
+// clipKeys cuts a row's keys to sampledKeyBytes.
+func clipKeys(p point, _ int, _ int64) point {
+	for i, key := range p {
+		p[i] = key[:min(len(key), sampledKeyBytes)]
+	}
+	return p
+}
+
+// sample draws about size of the live rows, and gives their points a form.
+func (r rewrite) sample(
+	ctx context.Context, order Order, size int64, form func(p point, source int, position int64) point,
+) (points []point, _ error) {
 	live, _ := r.live()
 	random := rand.New(rand.NewPCG(uint64(live), uint64(size)))
 	err := r.eachRow(ctx, order, func(source int, position int64, locate func() point) {
@@ -81,8 +91,8 @@ func (r rewrite) sample(ctx context.Context, order Order, size int64) (points []
 			return
 		}
 		var kept point
-		for _, key := range locate() {
-			kept = append(kept, bytes.Clone(key[:min(len(key), sampledKeyBytes)]))
+		for _, key := range form(locate(), source, position) {
+			kept = append(kept, bytes.Clone(key))
 		}
 		points = append(points, kept)
 	})
