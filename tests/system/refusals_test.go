@@ -155,7 +155,7 @@ func TestSubmissionsAreCheckedInOrder(t *testing.T) {
 	for content, says := range map[string]string{
 		strings.Replace(string(sound), r.record().Ledger, "another", 1): `^\[operation_record_foreign\]`,
 		string(sound[:len(sound)/2]):                                    `^\[operation_record_invalid\]`,
-		strings.Replace(string(sound), `"version":1`, `"version":2`, 1): "upgrade graphkeep",
+		strings.Replace(string(sound), `"version":1`, `"version":9`, 1): "upgrade graphkeep",
 	} {
 		writeFile(t, r.root, record.Key, content)
 		requireRefusals(t, r.served,

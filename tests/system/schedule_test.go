@@ -124,7 +124,7 @@ func TestSchedulesAreCheckedAndKeptByKind(t *testing.T) {
 		yearly("../a", optimize):                           "name must be",
 		yearly("a", `"kind":"vacuum"`):                     "kind must be",
 		yearly("a", optimize+`,"keep":1`):                  "options of cleanup",
-		yearly("a", cleanup+`,"tables":["node:City"]`):     "options of optimize",
+		yearly("a", cleanup+`,"max_gate_hold_ms":1`):       "an option of optimize",
 		yearly("a", optimize+`,"tables":["node:None"]`):    "does not have",
 		yearly("a", optimize+`,"max_gate_hold_ms":300001`): "ceiling",
 	} {
