@@ -17,7 +17,7 @@ import (
 const (
 	idleKey = "idle.json"
 	// plannerEdition rises when a release finds work in tables that earlier ones took for idle.
-	plannerEdition = 1
+	plannerEdition = 2
 )
 
 // idleFormat maps the key of each table that needed nothing to the fingerprint that it had.

@@ -225,11 +225,13 @@ func (kept catalogFixture) open(t *testing.T, root string) {
 	require.Equal(t, slices.Repeat([]string{"optimized"}, 4), outcomeStates(r.await(kept.InDoubt).Outcome))
 	require.Len(t, l.load("listed").Metadata().Snapshots(), 1)
 
-	// Its manifests are gone, so it would fail if it were not remembered.
+	// A planner that knew no clustering found it idle, so this one must look again, and misses its manifests.
 	request := contract.OptimizeRequest{OperationID: client.NewOperationID(), Tables: []string{"db.idl*"}}
 	answer, err := r.graph("scheduler").Optimize(t.Context(), request, client.WaitOptions{})
 	require.NoError(t, err)
-	require.Equal(t, []string{"unchanged"}, outcomeStates(answer.Operation.Outcome))
+	require.Equal(t, []string{"failed"}, outcomeStates(answer.Operation.Outcome))
+	r.awaitLine("a stored file is missing")
+	require.NotContains(t, r.output(), "found idle are read again", "the list itself was understood")
 }
 
 // openList gives a new table the list and the files that it names, and has a cleanup finish it.
