@@ -119,26 +119,33 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		send("janitor", name, http.StatusNotFound)
 	}
 	ok("Neighbors", `"table":"a"`, `"table":"edge:Knows"`)
-	ok("Apply", `[{"name":"a","schema":"a"}]`, fmt.Sprintf(`[{"name":"h","schema":%q}]`, testSchema), `"policy":"a"`, fmt.Sprintf(`"policy":%q`, testPolicy))
+	ok("Apply", `[{"name":"a","schema":"a"}]`, fmt.Sprintf(`[{"name":"h","schema":%q}]`, testSchema), `"policy":"a"`, fmt.Sprintf(`"policy":%q`, testPolicy),
+		`"tables":"a"`, `"tables":"a/db.*"`, `"min_input_files":1`, `"min_input_files":2`)
 	ok("UpdateDevelopmentLaneQuota", "true", "false", `"expected_policy_revision":1,"expected_policy_version":"a"`, `"expected_policy_revision":0,"expected_policy_version":null`)
 	ok("SubmitWorkItem", `"graph":"a"`, `"graph":"g"`, `"kind":"a"`, `"kind":"lane.lifecycle"`, `"depends_on":["a"]`, `"depends_on":[]`, "0.5", "null",
 		`"metadata":{`, `"metadata":{"repository_work_item":{"development_lane_intent":`+bodies["DevelopmentLaneIntent"]+"},")
 	ok("ClaimWorkItem", `"queue_ref":"a","resource_class":"a","fairness_group":"a"`, `"queue_ref":null,"resource_class":null,"fairness_group":null`, `"lease_ms":1`, `"lease_ms":600000`)
 	require.Contains(t, ok("ReserveDevelopmentLane", `"work_item_fence":"a"`, `"work_item_fence":"lease-fence-v1:1"`, `"idempotency_key":"a"`, `"idempotency_key":"b"`), `"hold":{`)
 	ok("DeferWorkItem", `"next_retry_at_ms":1`, `"next_retry_at_ms":9000000000000`, `"idempotency_key":"a"`, `"idempotency_key":"c"`, `"lease_epoch":1`, `"lease_epoch":2`)
-	for _, name := range []string{"Lookup", "Cancel", "Operations", "Health", "Ready", "Graphs", "Status", "Verify", "Log", "DryRun", "Load", "LoadFiles", "Get", "Export", "Delete"} {
+	for _, name := range []string{"Lookup", "Cancel", "Operations", "Health", "Ready", "Graphs", "Status", "Verify", "Log", "Load", "LoadFiles", "Get", "Export", "Delete"} {
 		ok(name, table...)
 	}
+	options := append(slices.Clone(table), `"where":"a","cluster_by":["a"],"target_file_bytes":1`,
+		`"where":"id IS NOT NULL","cluster_by":["id"],"target_file_bytes":65536`,
+		`,"orphans":true,"orphans_older_than_ms":1,"allow_young_orphans":true`, "")
+	ok("DryRun", options...)
 	for _, method := range contract.CoordinationMethods() {
 		if !succeeded[method.Name] {
 			ok(method.Name, `"idempotency_key":"a"`, `"idempotency_key":"`+method.Name+`"`)
 		}
 	}
-	id, stalled = client.NewOperationID(), r.faults.stallBefore(writesMain)
-	send("operator", "SubmitCleanup", http.StatusAccepted)
-	stalled.release()
-	r.await(id)
-	ok("SubmitCleanup")
+	for _, name := range []string{"SubmitRewrite", "SubmitCleanup"} {
+		id, stalled = client.NewOperationID(), r.faults.stallBefore(writesMain)
+		send("operator", name, http.StatusAccepted, options...)
+		stalled.release()
+		r.await(id)
+		ok(name, options...)
+	}
 	require.Equal(t, http.StatusOK, r.createSchedule("operator", everySecond).status)
 	r.awaitSubmitted()
 	ok("Schedules")
