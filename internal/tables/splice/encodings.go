@@ -51,6 +51,9 @@ func (e *encodings) decode(l *leaf, encoding format.Encoding, data []byte, count
 	case deltaCount(data) != uint64(count):
 		// The other encodings are deltas, whose decoders make room for as many values as the data claims.
 		return nil, ErrUnsuited
+	case encoding == format.DeltaByteArray && deltaCount(afterDeltas(data)) != uint64(count):
+		// The lengths of the suffixes follow those of the prefixes, with a count of their own.
+		return nil, ErrUnsuited
 	case encoding == format.DeltaByteArray && sharedBytes(data) > budget.Fit(maxSharedBytes):
 		return nil, ErrUnsuited
 	case l.kind == format.Int32:
@@ -87,13 +90,41 @@ func sharedBytes(data []byte) (sum int64) {
 }
 
 // deltaCount reads the third number of a delta encoding's header, which is how many values follow.
-func deltaCount(data []byte) (number uint64) {
-	for range 3 {
-		var size int
-		number, size = binary.Uvarint(data)
-		data = data[max(size, 0):]
+func deltaCount(data []byte) uint64 {
+	_, data = cutNumber(data)
+	_, data = cutNumber(data)
+	count, _ := cutNumber(data)
+	return count
+}
+
+// afterDeltas returns what follows delta-encoded numbers.
+func afterDeltas(data []byte) []byte {
+	blockValues, data := cutNumber(data)
+	miniblocks, data := cutNumber(data)
+	count, data := cutNumber(data)
+	_, data = cutNumber(data) // the first value
+	for passed := uint64(1); passed < count; {
+		_, data = cutNumber(data) // the block's least delta
+		if miniblocks == 0 || miniblocks > uint64(len(data)) {
+			return nil
+		}
+		widths, values := data[:miniblocks], blockValues/miniblocks
+		data = data[miniblocks:]
+		for i := 0; i < len(widths) && passed < count; i++ {
+			data = data[min(values*uint64(widths[i])/8, uint64(len(data))):]
+			passed += values
+		}
 	}
-	return number
+	return data
+}
+
+// cutNumber takes a number of variable length from the start of data. Nothing follows one that does not parse.
+func cutNumber(data []byte) (number uint64, rest []byte) {
+	number, size := binary.Uvarint(data)
+	if size <= 0 {
+		return 0, nil
+	}
+	return number, data[size:]
 }
 
 // runPadding is far more values than any writer adds to fill a page's last run.
