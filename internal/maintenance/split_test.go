@@ -79,6 +79,9 @@ func TestDeletesBeforeAndDuringASplitSortTakeTheirRows(t *testing.T) {
 }
 
 func TestASortWithTooManyRowsToPlaceIsSplit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes minutes under the race detector")
+	}
 	const rows, budgetPerRow = 4000, 16
 	frequent := func(r *rand.Rand) visit { return visit{site: fmt.Sprint(r.Int64()), user: max(r.Int64N(1e6), 450_000)} }
 	for name, c := range map[string]struct {
