@@ -45,7 +45,13 @@ func StartS3(t testing.TB) S3 {
 	for i, part := range []string{"s3", "filer", "volume", "master"} {
 		d.args = append(d.args, fmt.Sprintf("-%s.port=%s", part, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%s", part, ports[2*i+1]))
 	}
-	server := S3("http://127.0.0.1:" + ports[0])
+	return startS3(d, ports[0])
+}
+
+// startS3 starts a server that listens at a port, and makes its bucket.
+func startS3(d *daemon, port string) S3 {
+	d.t.Helper()
+	server := S3("http://127.0.0.1:" + port)
 	client := server.Client()
 	d.start(func(ctx context.Context) error {
 		// The write shows whether the bucket is there, and that a volume takes data.
