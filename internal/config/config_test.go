@@ -69,6 +69,7 @@ func TestEachSettingParsesFromEachSource(t *testing.T) {
 		{"CLEANUP_GRACE_SECONDS", "0", notCounts, func(s *Settings) { s.CleanupGrace = 0 }},
 		{"SERVER_BEARER_TOKENS_FILE", "tokens.json", "", func(s *Settings) { s.tokensFile = "tokens.json" }},
 		{"SERVER_BEARER_TOKENS_JSON", "text", "", func(s *Settings) { s.tokensJSON = "text" }},
+		{"S3_ADDRESSING_STYLE", "virtual", "host", func(s *Settings) { s.S3Addressing = "virtual" }},
 		{"COORDINATION_DATABASE_URL", "postgres:///db", "", func(s *Settings) { s.Coordination.DatabaseURL = "postgres:///db" }},
 		{"COORDINATION_KEY", strings.Repeat("ab", 32), "abab", func(s *Settings) { s.Coordination.Keys = strings.Repeat("ab", 32) }},
 		{"COORDINATION_KEY_FILE", "key", "", func(s *Settings) { s.Coordination.KeyFile = "key" }},

@@ -16,6 +16,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/coordination/seal"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/textfile"
 )
 
@@ -34,6 +35,8 @@ type Settings struct {
 	CleanupGrace time.Duration
 	// AllowedPrefixes are the places outside the root where Iceberg tables may have files.
 	AllowedPrefixes []string
+	// S3Addressing is where requests to a root name its bucket.
+	S3Addressing string
 	// Coordination may hold secrets, which no message quotes.
 	Coordination struct{ DatabaseURL, Keys, KeyFile string }
 	// MetricsActor is the one actor who may read the metrics.
@@ -86,6 +89,8 @@ func (s *Settings) table() []Setting {
 		{"MEMORY_BYTES", "", "the memory for rewrites, loads and exports, if not half of the container's or machine's", number(&s.memoryBytes, 64<<20, 1<<50)},
 		{"CLEANUP_GRACE_SECONDS", "86400", "how long cleanup spares a file that no commit reached", seconds(&s.CleanupGrace, 0)},
 		{"ICEBERG_ALLOWED_PREFIXES", "", "directories and URLs outside the root where Iceberg tables may have files, with commas between", prefixes(&s.AllowedPrefixes)},
+		{"S3_ADDRESSING_STYLE", storage.AddressingAuto, "name a root's bucket in the path or as a virtual host",
+			choice(&s.S3Addressing, storage.AddressingAuto, storage.AddressingPath, storage.AddressingVirtual)},
 		{"COORDINATION_DATABASE_URL", "", "keep work items and lanes in this PostgreSQL database, not in SQLite", text(&s.Coordination.DatabaseURL)},
 		{keyName, "", "the keys that encrypt lane placements: 64 hexadecimal digits each, newest first, with commas between", text(&s.Coordination.Keys)},
 		{keyFileName, "", "the file of those keys, if not coordination.key in the state directory", text(&s.Coordination.KeyFile)},

@@ -127,10 +127,10 @@ func (g *Graph) Create(ctx context.Context, about About, updates []Update) error
 
 // Destroy deletes the graph: the ref first, so that nothing can commit any more.
 func (g *Graph) Destroy(ctx context.Context) error {
-	if err := g.Store.Delete(ctx, []string{RefKey}); err != nil {
+	if err := g.Store.DeleteSwapped(ctx, RefKey); err != nil {
 		return fmt.Errorf("delete main: %w", err)
 	}
-	return storage.DeleteAll(ctx, g.Store, "")
+	return storage.DeleteAll(ctx, g.Store, "", RefKey)
 }
 
 // NewID returns a name that is never used again, in this process or another.

@@ -60,12 +60,34 @@ func (l *Local) writeAndSwap(ctx context.Context, key string, data []byte, from 
 	return l.swap(ctx, key, next, from)
 }
 
-// swap holds the key's lock only to compare and rename. The kernel frees the
-// lock of a process that dies.
-func (l *Local) swap(ctx context.Context, key, next string, from Version) error {
+// lock excludes the other writers of a swapped object. The kernel frees the lock of a process that dies.
+func (l *Local) lock(ctx context.Context, key string) (*flock.Flock, error) {
 	lock := flock.New(filepath.Join(l.dir, swapDir, digest([]byte(key))+".lock"), flock.SetPermissions(0o666))
-	if _, err := lock.TryLockContext(ctx, 200*time.Microsecond); err != nil {
-		return fmt.Errorf("lock %s: %w", key, err)
+	err := inDirectory(lock.Path(), func() error {
+		_, err := lock.TryLockContext(ctx, 200*time.Microsecond)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", key, err)
+	}
+	return lock, nil
+}
+
+// DeleteSwapped implements Store. The lock keeps it from falling between a put's comparison and its rename.
+func (l *Local) DeleteSwapped(ctx context.Context, key string) error {
+	lock, err := l.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }() // closing the descriptor unlocks
+	return l.Delete(ctx, []string{key})
+}
+
+// swap holds the key's lock only to compare and rename.
+func (l *Local) swap(ctx context.Context, key, next string, from Version) error {
+	lock, err := l.lock(ctx, key)
+	if err != nil {
+		return err
 	}
 	defer func() { _ = lock.Close() }() // closing the descriptor unlocks
 

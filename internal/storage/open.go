@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -29,7 +30,13 @@ func Connect(ctx context.Context, root string) (Store, error) {
 func CheckWrites(ctx context.Context, store Store) error {
 	switch store := store.(type) {
 	case *S3:
-		return store.checkConditions(ctx)
+		if err := store.checkConditions(ctx); err != nil {
+			return err
+		}
+		if store.quirks.Load().revives {
+			slog.InfoContext(ctx, "the object store was not seen to refuse If-Match on a missing object, "+
+				"so a deleted graph will leave a small tombstone")
+		}
 	case *Local:
 		store.warnIfFull(ctx)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
 )
@@ -46,7 +47,8 @@ type S3 struct {
 	foreign bool
 	retry   *Retrier
 
-	checked  atomic.Bool
+	// quirks is nil until conditional writes have been tried out.
+	quirks   atomic.Pointer[quirks]
 	checking chan struct{}
 }
 
@@ -67,7 +69,7 @@ func connectS3(ctx context.Context, place string) (Store, error) {
 	if err != nil {
 		return nil, fault.Because(fault.Invalid("the AWS configuration cannot be read"), opaque(err))
 	}
-	store := newS3(loaded, bucket)
+	store := newS3(loaded, bucket, addressingOf(ctx))
 	store.prefix = prefix
 	return store, nil
 }
@@ -106,7 +108,7 @@ func NewBucket(loaded aws.Config, bucket string, options ...func(*s3.Options)) (
 	}
 	store := newS3(loaded, bucket, options...)
 	store.foreign = true
-	store.checked.Store(true)
+	store.quirks.Store(&quirks{})
 	return &objectsOnly{store}, nil
 }
 
@@ -198,10 +200,14 @@ func (s *S3) delete(ctx context.Context, keys []string) (err error) {
 
 // sendDelete returns the objects that may still be there, and why the first of them is.
 func (s *S3) sendDelete(ctx context.Context, objects []types.ObjectIdentifier) ([]types.ObjectIdentifier, error) {
-	input := &s3.DeleteObjectsInput{Bucket: &s.bucket, Delete: &types.Delete{Objects: objects, Quiet: new(true)}}
-	answer, err := s.client.DeleteObjects(ctx, input)
+	input := &s3.DeleteObjectsInput{Bucket: &s.bucket, Delete: &types.Delete{Objects: objects}}
+	// Many servers demand Content-MD5 here, which the SDK has replaced with a checksum of its own.
+	answer, err := s.client.DeleteObjects(ctx, input, s3.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware))
 	if err != nil {
 		return objects, err
+	}
+	if slices.ContainsFunc(answer.Deleted, func(o types.DeletedObject) bool { return aws.ToBool(o.DeleteMarker) }) {
+		noteVersionKept(ctx)
 	}
 	// The request succeeds even if none of its keys was deleted.
 	var left []types.ObjectIdentifier

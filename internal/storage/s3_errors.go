@@ -31,6 +31,8 @@ const (
 	errFailing       fault.Condition = "the object store is failing or overloaded"
 	errUnreachable   fault.Condition = "the object store did not answer"
 	errContended     fault.Condition = "the object store kept reporting a conflicting write"
+	errFull          fault.Condition = "the object store is full, or a quota on it is used up"
+	errBadRequest    fault.Condition = "the object store refused the request"
 )
 
 // rejections holds the codes with which S3 turns a request away before it acts on it.
@@ -47,11 +49,28 @@ var rejections = map[string]fault.Condition{
 	"NoSuchBucket":                 errNoBucket,
 	"PermanentRedirect":            errWrongRegion,
 	"AuthorizationHeaderMalformed": errWrongRegion,
+	// Ceph's, and then MinIO's.
+	"QuotaExceeded":                  errFull,
+	"XMinioAdminBucketQuotaExceeded": errFull,
 }
 
 // overloads holds the codes of a store in passing trouble. They also come without a status of their own, for one key
 // of a delete.
-var overloads = []string{"InternalError", "ServiceUnavailable", "SlowDown", "RequestTimeout", "OperationAborted"}
+var overloads = []string{
+	"InternalError", "ServiceUnavailable", "SlowDown", "SlowDownRead", "SlowDownWrite", "RequestTimeout",
+	"OperationAborted",
+}
+
+// statusClientGone is what nginx answers for a request that it stopped waiting for.
+const statusClientGone = 499
+
+// blamesRequest reports whether the answer is a 4xx that proves that the store did not act. A timeout
+// does not: it may be the word of a proxy, behind which the request goes on.
+func blamesRequest(err error) bool {
+	status := statusOf(err)
+	timedOut := status == http.StatusRequestTimeout || status == statusClientGone || codeOf(err) == "RequestTimeout"
+	return status >= http.StatusBadRequest && status < http.StatusInternalServerError && !timedOut
+}
 
 // worthRepeating reports whether a request may succeed later, with nobody's help.
 func worthRepeating(err error, attempt int) bool {
@@ -65,8 +84,7 @@ func worthRepeating(err error, attempt int) bool {
 	case errors.Is(cause, errUnreachable):
 		return !misdirected(err)
 	case errors.Is(cause, errFailing):
-		status := statusOf(err)
-		return status != http.StatusNotImplemented && status != http.StatusInsufficientStorage
+		return statusOf(err) != http.StatusNotImplemented
 	}
 	return errors.Is(cause, errContended)
 }
@@ -132,12 +150,16 @@ func storeCause(err error) error {
 		return fs.ErrNotExist
 	case codeOf(err) == "ConditionalRequestConflict":
 		return errContended
+	case status == http.StatusInsufficientStorage:
+		return errFull
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests,
 		status == http.StatusRequestTimeout, slices.Contains(overloads, codeOf(err)):
 		return errFailing
 	case unreadable && status == http.StatusOK:
 		// The answer broke off.
 		return errUnreachable
+	case blamesRequest(err):
+		return errBadRequest
 	}
 	return nil
 }

@@ -158,9 +158,12 @@ func overloadedDeletes(t *testing.T, p proxied) {
 	for _, key := range []string{"x", "y"} {
 		require.NoError(t, storage.Write(t.Context(), store, key, nil))
 	}
+	codes := []string{"SlowDown", "InternalError", "SlowDownWrite"}
+	var turn atomic.Int64
 	var overloaded testkit.S3Hook = func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		name := store.Location("y")[len("s3://"+testkit.Bucket+"/"):]
-		_, _ = fmt.Fprintf(w, "<DeleteResult><Error><Key>%s</Key><Code>SlowDown</Code></Error></DeleteResult>", name)
+		code := codes[int(turn.Add(1))%len(codes)]
+		_, _ = fmt.Fprintf(w, "<DeleteResult><Error><Key>%s</Key><Code>%s</Code></Error></DeleteResult>", name, code)
 	}
 	p.Intercept(overloaded.Times(8))
 	require.NoError(t, store.Delete(t.Context(), []string{"x", "y"}))

@@ -3,29 +3,51 @@ package storage
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-
-	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
-// ErrUnconditional means that an object store does not keep the promise of Put.
-const ErrUnconditional fault.Condition = "the object store does not enforce conditional writes (If-None-Match and If-Match), so it cannot hold a root"
-
-// probeDir holds the short-lived objects with which a process tries the conditions out.
-const probeDir = "probes/"
+// tombstone is the content of a deleted swapped object, on a store that would let a put bring a missing one back.
+const tombstone = `{"format":"tombstone","version":1,"body":{}}`
 
 // Get implements Store.
 func (s *S3) Get(ctx context.Context, key string) ([]byte, Version, error) {
 	got, err := s.get(ctx, key, nil)
+	if string(got.data) == tombstone {
+		return nil, Absent, fmt.Errorf("get %s: %w", s.Location(key), fs.ErrNotExist)
+	}
 	return got.data, got.version, err
+}
+
+// DeleteSwapped implements Store. Some stores ignore If-Match on a missing object. There the object is
+// replaced with a tombstone, whose version no writer holds because Get never gives it out.
+func (s *S3) DeleteSwapped(ctx context.Context, key string) error {
+	if err := s.checkConditions(ctx); err != nil {
+		return err
+	}
+	if !s.quirks.Load().revives {
+		return s.delete(ctx, []string{key})
+	}
+	for {
+		_, version, err := s.Get(ctx, key)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err == nil {
+			_, err = Replace(ctx, s, key, []byte(tombstone), version)
+		}
+		if !errors.Is(err, ErrRefused) {
+			return err
+		}
+	}
 }
 
 // Put implements Store.
@@ -33,21 +55,24 @@ func (s *S3) Put(ctx context.Context, key string, data []byte, from Version) (Ve
 	if err := s.checkConditions(ctx); err != nil {
 		return Absent, err
 	}
-	return s.put(ctx, key, data, from)
+	return s.put(ctx, key, data, from, *s.quirks.Load())
 }
 
 // put repeats a request also if the last one may have landed, which is safe because the condition lets one copy land
 // at most. From then on only success is certain: a refusal may be the work of the earlier copy.
-func (s *S3) put(ctx context.Context, key string, data []byte, from Version) (version Version, err error) {
+func (s *S3) put(ctx context.Context, key string, data []byte, from Version, q quirks) (version Version, err error) {
 	name, err := s.name(key)
 	if err != nil {
 		return Absent, err
+	}
+	if q.bareETags {
+		from = Version(strings.Trim(string(from), `"`))
 	}
 	inDoubt := false
 	err = s.retry.Do(ctx, func() (err error) {
 		wire := &watchedClient{HTTPClient: s.client.Options().HTTPClient}
 		version, err = s.sendPut(ctx, wire, name, data, from)
-		inDoubt = inDoubt || wire.connected.Load() && !turnedAway(err, from)
+		inDoubt = inDoubt || wire.connected.Load() && !turnedAway(err)
 		return err
 	})
 	switch {
@@ -88,9 +113,9 @@ func conditionFailed(err error, from Version) bool {
 
 // turnedAway reports whether the answer to a put proves that this request wrote nothing. A conflict with another
 // write in flight does, but is no refusal yet: the other may have failed too.
-func turnedAway(err error, from Version) bool {
+func turnedAway(err error) bool {
 	_, rejected := rejections[codeOf(err)]
-	return rejected || conditionFailed(err, from) || errors.Is(storeCause(err), errContended) ||
+	return rejected || blamesRequest(err) || errors.Is(storeCause(err), errContended) ||
 		statusOf(err) == http.StatusNotImplemented
 }
 
@@ -102,71 +127,12 @@ type watchedClient struct {
 
 func (c *watchedClient) Do(request *http.Request) (*http.Response, error) {
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { c.connected.Store(true) }}
-	return c.HTTPClient.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
-}
-
-// checkConditions proves, once, that the store enforces conditions. Some accept
-// the headers and ignore them, which would let two commits overwrite each other.
-func (s *S3) checkConditions(ctx context.Context) error {
-	if s.checked.Load() {
-		return nil
+	answer, err := c.HTTPClient.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	if err == nil && answer.StatusCode == http.StatusPreconditionFailed {
+		// MinIO hangs up after this answer without saying so, which would leave the next put on the connection
+		// in doubt. A body that is closed unread keeps the connection out of the pool, and the status says enough.
+		_ = answer.Body.Close()
+		answer.Body = http.NoBody
 	}
-	select {
-	case s.checking <- struct{}{}:
-		defer func() { <-s.checking }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	if s.checked.Load() {
-		return nil
-	}
-	err := s.probe(ctx, probeDir+rand.Text())
-	if errors.Is(err, ErrUnknown) {
-		// The doubt is about the probe. The caller's own write was never sent.
-		return s.failure(ctx, "try conditional writes at", probeDir, err)
-	}
-	s.checked.Store(err == nil)
-	return err
-}
-
-// unchecked is a store whose puts do not wait for the probe.
-type unchecked struct{ *S3 }
-
-func (u unchecked) Put(ctx context.Context, key string, data []byte, from Version) (Version, error) {
-	return u.put(ctx, key, data, from)
-}
-
-func (s *S3) probe(ctx context.Context, key string) error {
-	var err error
-	step := 0
-	expect := func(from Version, refusal bool) (version Version) {
-		step++
-		if err != nil {
-			return Absent
-		}
-		version, err = Replace(ctx, unchecked{s}, key, fmt.Append(nil, step), from)
-		switch refused := errors.Is(err, ErrRefused); {
-		case refused && refusal:
-			err = nil
-		case refused && !errors.Is(err, ErrUnknown), err == nil && (refusal || version == Absent):
-			err = ErrUnconditional
-		}
-		return version
-	}
-	first := expect(Absent, false)
-	expect(Absent, true)
-	second := expect(first, false)
-	expect(first, true)
-	if err == nil {
-		// A writer may lack the right to delete. It then leaves one byte behind.
-		undeleted := s.delete(ctx, []string{key})
-		if undeleted != nil {
-			return nil
-		}
-		expect(second, true)
-	}
-	if err != nil {
-		_ = s.delete(WithPatience(ctx, tidyingPatience), []string{key})
-	}
-	return err
+	return answer, err
 }

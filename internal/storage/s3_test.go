@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -39,6 +38,10 @@ func TestS3(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, proxied){
 		"a put says only what is certain":                    putsSayWhatIsCertain,
 		"a store that ignores conditions is refused":         ignoredConditions,
+		"a refusal names the step and the remedy":            namedProbeSteps,
+		"a store that wants bare ETags gets them":            bareETags,
+		"bare ETags excuse no store that ignores them":       ignoredBareETags,
+		"a delete leaves a tombstone only where it must":     tombstonesOnlyWhereNeeded,
 		"a doubtful probe leaves no doubt about the write":   doubtfulProbe,
 		"failures name their cause, and are no missing file": namedFailures,
 		"any ranges read back, in few requests":              fewRangedRequests,
@@ -75,6 +78,11 @@ func putsSayWhatIsCertain(t *testing.T, p proxied) {
 		"object deleted":   {hook: testkit.S3Error(404, "NoSuchKey"), requests: 1, failed: true, refused: true},
 		"bucket deleted":   {hook: testkit.S3Error(404, "NoSuchBucket"), requests: 1, failed: true},
 		"token expired":    {hook: testkit.S3Error(400, "ExpiredToken"), requests: 1, failed: true},
+		"quota":            {hook: testkit.S3Error(403, "QuotaExceeded"), requests: 1, failed: true},
+		"unlisted 4xx":     {hook: testkit.S3Error(400, "XSomethingElse"), requests: 1, failed: true},
+		"429":              {hook: testkit.S3Error(429, "TooManyRequests"), requests: 3, failed: true},
+		"408":              {hook: testkit.S3Error(408, "Timeout"), requests: 3, failed: true, unknown: true},
+		"499":              {hook: testkit.S3Error(499, "Gone"), requests: 1, failed: true, unknown: true},
 		"passing conflict": {hook: conflict.Times(2), requests: 3, stored: true},
 		"lasting conflict": {hook: conflict, requests: 3, failed: true},
 	} {
@@ -118,15 +126,7 @@ func putsSayWhatIsCertain(t *testing.T, p proxied) {
 
 func ignoredConditions(t *testing.T, p proxied) {
 	require.NoError(t, storage.Write(t.Context(), p.sound, "kept", []byte("1")))
-	// The headers are signed, so the proxy cannot strip them: it makes the plain write itself.
-	client := p.Client()
-	var overwrite testkit.S3Hook = func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		body, _ := io.ReadAll(r.Body)
-		key := strings.TrimPrefix(r.URL.Path, "/"+testkit.Bucket+"/")
-		if answer, err := client.PutObject(r.Context(), &s3.PutObjectInput{Bucket: new(testkit.Bucket), Key: &key, Body: bytes.NewReader(body)}); err == nil {
-			w.Header().Set("ETag", *answer.ETag)
-		}
-	}
+	overwrite := p.overwrite()
 	for _, header := range []string{"If-None-Match", "If-Match"} {
 		for _, hook := range []testkit.S3Hook{overwrite, testkit.S3Error(501, "NotImplemented"), testkit.S3Error(412, "PreconditionFailed")} {
 			p.Intercept(hook.When(func(r *http.Request) bool { return r.Header.Get(header) != "" }))
@@ -172,10 +172,11 @@ func namedFailures(t *testing.T, p proxied) {
 		"AWS_ROLE_ARN=arn:aws:iam::000000000000:role/test", "AWS_WEB_IDENTITY_TOKEN_FILE="+filepath.Join(t.TempDir(), "missing")),
 		"no credentials for the object store could be obtained")
 	for words, hook := range map[string]testkit.S3Hook{
-		"the credentials for the object store have expired": testkit.S3Error(400, "ExpiredToken"),
-		"the object store denied access":                    testkit.S3Error(403, "AccessDenied"),
-		"the object store is failing or overloaded":         testkit.S3Error(503, "SlowDown"),
-		"an internal error occurred":                        func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) },
+		"the credentials for the object store have expired":     testkit.S3Error(400, "ExpiredToken"),
+		"the object store denied access":                        testkit.S3Error(403, "AccessDenied"),
+		"the object store is full, or a quota on it is used up": testkit.S3Error(507, "XMinioStorageFull"),
+		"the object store is failing or overloaded":             testkit.S3Error(503, "SlowDown"),
+		"the object store refused the request":                  func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) },
 	} {
 		p.Intercept(hook)
 		check(p.store, words)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -34,6 +35,9 @@ type Store interface {
 	// Put durably replaces the object if it is at version from, and returns the
 	// new version. After any error but ErrUnknown, nothing was written.
 	Put(ctx context.Context, key string, data []byte, from Version) (Version, error)
+	// DeleteSwapped removes a swapped object so that no put from one of its versions lands afterwards, which
+	// Delete does not promise. It may leave a tombstone that List shows and Get does not; the key is then used up.
+	DeleteSwapped(ctx context.Context, key string) error
 }
 
 // Objects is a place for immutable objects. Keys are clean, relative, slash-separated paths.
@@ -92,14 +96,16 @@ func Write(ctx context.Context, store Objects, key string, data []byte) error {
 	return w.Close()
 }
 
-// DeleteAll removes every object under prefix.
-func DeleteAll(ctx context.Context, store Objects, prefix string) error {
+// DeleteAll removes every object under prefix but the spared ones.
+func DeleteAll(ctx context.Context, store Objects, prefix string, spared ...string) error {
 	var keys []string
 	for object, err := range store.List(ctx, prefix) {
 		if err != nil {
 			return err
 		}
-		keys = append(keys, object.Key)
+		if !slices.Contains(spared, object.Key) {
+			keys = append(keys, object.Key)
+		}
 	}
 	return store.Delete(ctx, keys)
 }

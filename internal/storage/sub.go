@@ -25,6 +25,10 @@ func (s subStore) Put(ctx context.Context, key string, data []byte, from Version
 	return s.whole.Put(ctx, s.prefix+key, data, from)
 }
 
+func (s subStore) DeleteSwapped(ctx context.Context, key string) error {
+	return s.whole.DeleteSwapped(ctx, s.prefix+key)
+}
+
 type sub struct {
 	store  Objects
 	prefix string

@@ -73,9 +73,12 @@ func conditionalPuts(t *testing.T, store storage.Store) {
 	require.Equal(t, "2", string(data))
 	require.Equal(t, second, version)
 
-	require.NoError(t, store.Delete(ctx, []string{"refs/x"}))
+	require.NoError(t, store.DeleteSwapped(ctx, "refs/x"))
 	_, err = store.Put(ctx, "refs/x", []byte("3"), second)
 	require.ErrorIs(t, err, storage.ErrRefused, "a put must not bring a deleted object back")
+	_, _, err = store.Get(ctx, "refs/x")
+	require.ErrorIs(t, err, fs.ErrNotExist)
+	require.NoError(t, store.DeleteSwapped(ctx, "refs/x"))
 }
 
 // Increment adds one to the number under key, as every user of a swapped object changes one.

@@ -120,6 +120,11 @@ func (f *Faulty) Delete(ctx context.Context, keys []string) error {
 	return f.many(ctx, Delete, keys, f.Store.Delete)
 }
 
+// DeleteSwapped implements storage.Store. The hook sees it as a Delete.
+func (f *Faulty) DeleteSwapped(ctx context.Context, key string) error {
+	return f.call(ctx, Call{Verb: Delete, Key: key}, func() error { return f.Store.DeleteSwapped(ctx, key) })
+}
+
 func (f *Faulty) many(ctx context.Context, verb Verb, keys []string, do func(context.Context, []string) error) error {
 	if len(keys) == 0 {
 		return nil
