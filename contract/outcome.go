@@ -15,6 +15,8 @@ type Outcome struct {
 	CommitsRemoved *uint64 `json:"commits_removed,omitzero"`
 	FilesRemoved   *uint64 `json:"files_removed,omitzero"`
 	BytesRemoved   *uint64 `json:"bytes_removed,omitzero"`
+	// Warning is set by a cleanup whose deletes freed no room, because the bucket keeps versions.
+	Warning string `json:"warning,omitzero"`
 }
 
 // TableState is what a run did with one table. A table that a cleanup took something from is optimized.

@@ -79,6 +79,9 @@ func (a *app) warnOfFailures(outcome contract.Outcome) {
 	if more := outcome.MoreTables[contract.TableFailed]; more > 0 {
 		a.say("warning: %d more tables failed", more)
 	}
+	if outcome.Warning != "" {
+		a.say("warning: %s", outcome.Warning)
+	}
 }
 
 func (p page) publication(outcome contract.Outcome, commit string, timings contract.Timings) {

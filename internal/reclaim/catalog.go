@@ -14,6 +14,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/record"
+	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tablekey"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
@@ -50,7 +51,8 @@ func (c *CatalogCleanup) Run(ctx context.Context) (record.Result, error) {
 	if direct {
 		c.Book = record.DirectBook(record.CleanupOutcome(!c.confirmed()))
 	}
-	err := c.run(ctx)
+	watched, deletes := storage.WatchDeletes(ctx)
+	err := c.run(watched)
 	if c.Book.Standing() == nil {
 		err = cmp.Or(c.Book.Flush(context.WithoutCancel(ctx)), err)
 	}
@@ -58,6 +60,7 @@ func (c *CatalogCleanup) Run(ctx context.Context) (record.Result, error) {
 	if direct && err != nil {
 		result.Outcome = c.Book.Stop(err)
 	}
+	result.Outcome = withWarning(result.Outcome, deletes)
 	result.Timings.ComputeMS = new(record.Milliseconds(time.Since(started)))
 	return result, err
 }

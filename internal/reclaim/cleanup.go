@@ -108,7 +108,9 @@ func (c *Cleanup) Run(ctx context.Context) (record.Result, error) {
 	if c.Confirm {
 		result.Timings.GateHoldMS = new(*cmp.Or(result.Timings.GateHoldMS, new(uint64)) + record.Milliseconds(s.held))
 	}
+	ctx, deletes := storage.WatchDeletes(ctx)
 	err = s.remove(ctx, &result)
+	result.Outcome = withWarning(result.Outcome, deletes)
 	result.Timings.ComputeMS = new(record.Milliseconds(time.Since(started)))
 	return result, err
 }

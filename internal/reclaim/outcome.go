@@ -35,6 +35,17 @@ func withRemoved(outcome contract.Outcome, byTable map[string][]storage.Object) 
 	return outcome
 }
 
+const versionsKeptWarning = "the bucket keeps versions, so the removed files still take up room; " +
+	"give it a lifecycle rule that expires noncurrent versions and their delete markers"
+
+// withWarning returns an outcome that says so if the files which it counts as removed were only hidden.
+func withWarning(outcome contract.Outcome, deletes *storage.DeleteWatch) contract.Outcome {
+	if deletes.VersionsKept() && *outcome.FilesRemoved > 0 {
+		outcome.Warning = versionsKeptWarning
+	}
+	return outcome
+}
+
 // withExpired returns an outcome that lists just the tables which lost snapshots or refs in another.
 // Whether one of them fails is judged afresh.
 func withExpired(outcome, other contract.Outcome) contract.Outcome {

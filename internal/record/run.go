@@ -77,6 +77,7 @@ func (e *Entry) absorb(result Result) {
 	case e.Tally != nil && e.Tally.Done > 0:
 		// The tables are the tally's. An attempt that was superseded knows only some of them.
 		e.Outcome.StartAt, e.Outcome.ResumeAt, e.Outcome.Artifact = given.StartAt, given.ResumeAt, given.Artifact
+		e.Outcome.Warning = given.Warning
 	default:
 		e.Outcome = given
 	}

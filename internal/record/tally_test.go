@@ -205,6 +205,16 @@ func TestACleanupCommitsToATableOnceAndKeepsThatIfItDies(t *testing.T) {
 	require.EqualValues(t, 2, *b.operation().Outcome.FilesRemoved)
 }
 
+func TestACleanupOfACatalogKeepsItsWarning(t *testing.T) {
+	b := newBookedRun(t, contract.KindCleanup, 1)
+	b.Add(unchanged(0))
+	require.NoError(t, b.Flush(t.Context()))
+	result := Result{Outcome: b.Outcome()}
+	result.Outcome.Warning = "versions are kept"
+	b.apply(func(r *Record) error { return r.Finish(theRun, result) })
+	require.Equal(t, "versions are kept", b.operation().Outcome.Warning)
+}
+
 func TestATallyCountsTheTablesThatItCannotList(t *testing.T) {
 	const total = MaxListedTables + 10
 	b := newBookedRun(t, contract.KindOptimize, total)

@@ -721,6 +721,7 @@ class Outcome(TypedDict):
     commits_removed: NotRequired[int | None]
     files_removed: NotRequired[int | None]
     bytes_removed: NotRequired[int | None]
+    warning: NotRequired[str]
 
 
 class Timings(TypedDict):

@@ -693,7 +693,8 @@ export const rules: Rules = {
    {"name":"previewed","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
    {"name":"commits_removed","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"files_removed","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"bytes_removed","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+   {"name":"bytes_removed","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"warning","optional":true,"shape":{"kind":"string"}}
   ],
   "PlacementRoute": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},

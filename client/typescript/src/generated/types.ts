@@ -1004,6 +1004,8 @@ export interface Outcome {
   commits_removed?: bigint | null;
   files_removed?: bigint | null;
   bytes_removed?: bigint | null;
+  /** Warning is set by a cleanup whose deletes freed no room, because the bucket keeps versions. */
+  warning?: string;
 }
 
 /** PlacementRoute says where a partition lives. */
