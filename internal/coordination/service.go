@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/coordination/seal"
 	"github.com/graphkeep/graphkeep/internal/coordination/store"
@@ -52,6 +54,8 @@ type Service struct {
 	options Options
 	store   atomic.Pointer[store.Store]
 
+	// attempts lets the calls that find the store closed share one attempt to open it, and not queue for one each.
+	attempts singleflight.Group
 	// opening orders the opening of the store with Close.
 	opening  sync.Mutex
 	life     context.Context
@@ -61,6 +65,7 @@ type Service struct {
 
 // Start opens the database if the root has one or the settings name one, so that a wrong
 // database or key is found now. Otherwise nothing is made until the first call.
+// A PostgreSQL that is not available stops nothing: each call then tries to open it.
 func Start(ctx context.Context, options Options) (*Service, error) {
 	s := &Service{options: options}
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
@@ -68,6 +73,10 @@ func Start(ctx context.Context, options Options) (*Service, error) {
 	_, missing := os.Stat(options.stateFile(databaseFile))
 	if err == nil && (state.Bindings[Role] != "" || options.DatabaseURL != "" || missing == nil) {
 		_, err = s.open(ctx)
+	}
+	if errors.Is(err, store.ErrUnavailable) && options.DatabaseURL != "" {
+		options.Log.WarnContext(ctx, "work items and lanes answer 503 until their database can be used", "error", err)
+		return s, nil
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -136,6 +145,23 @@ func (s *Service) open(ctx context.Context) (*store.Store, error) {
 	if opened := s.store.Load(); opened != nil {
 		return opened, nil
 	}
+	attempt := s.attempts.DoChan("", func() (any, error) {
+		// The attempt is not only this caller's, so only the end of the service cuts it short.
+		shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		stop := context.AfterFunc(s.life, cancel)
+		defer stop()
+		return s.openStore(shared)
+	})
+	select {
+	case result := <-attempt:
+		return result.Val.(*store.Store), result.Err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (s *Service) openStore(ctx context.Context) (*store.Store, error) {
 	s.opening.Lock()
 	defer s.opening.Unlock()
 	if s.life.Err() != nil {

@@ -5,8 +5,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-// metaTable has one row, and keeps this shape in every version.
-const metaTable = `CREATE TABLE IF NOT EXISTS gk_meta (id TEXT NOT NULL, version BIGINT NOT NULL, key_check BYTEA)`
+// metaTable has one row, and keeps these columns in every version.
+const metaTable = `CREATE TABLE gk_meta (id TEXT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, key_check BYTEA)`
 
 // migrations[n] takes the database from version n to n+1. A released one is never edited.
 //
@@ -76,8 +76,10 @@ const (
 var format = storage.Format[struct{}]{Name: "coordination database", Version: len(migrations)}
 
 // migrate brings the database to this release's version, and returns its id.
-func (s *session) migrate() (id string) {
-	s.script(metaTable)
+func (s *session) migrate(database Database) (id string) {
+	if !s.row(database.hasMeta, nil, new(int)) {
+		s.script(metaTable)
+	}
 	var version int
 	if !s.row("SELECT id, version FROM gk_meta", nil, &id, &version) {
 		id = graph.NewID()
@@ -85,6 +87,9 @@ func (s *session) migrate() (id string) {
 	}
 	if version > format.Version {
 		s.fail(format.Newer(version))
+	}
+	if database.keyMeta != "" {
+		s.script(database.keyMeta)
 	}
 	for ; version < format.Version; version++ {
 		s.script(migrations[version])

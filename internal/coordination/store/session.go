@@ -15,7 +15,8 @@ import (
 // session is one connection. Its first error sticks: from then on it reads
 // nothing and writes nothing, and whoever began the transaction ends it.
 type session struct {
-	conn       *sql.Conn
+	conn *sql.Conn
+	// statements is nil if none may be prepared.
 	statements map[string]*sql.Stmt
 	timeout    time.Duration
 
@@ -56,11 +57,35 @@ func (s *session) script(text string) {
 	}
 }
 
-func (s *session) prepared(ctx context.Context, query string) *sql.Stmt {
+// statement is a query that can be run on the connection.
+type statement interface {
+	ExecContext(ctx context.Context, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, args ...any) (*sql.Rows, error)
+}
+
+// unprepared is a statement that sends its text each time.
+type unprepared struct {
+	conn  *sql.Conn
+	query string
+}
+
+func (u unprepared) ExecContext(ctx context.Context, args ...any) (sql.Result, error) {
+	return u.conn.ExecContext(ctx, u.query, args...)
+}
+
+func (u unprepared) QueryContext(ctx context.Context, args ...any) (*sql.Rows, error) {
+	return u.conn.QueryContext(ctx, u.query, args...)
+}
+
+func (s *session) statement(ctx context.Context, query string) statement {
+	if s.statements == nil {
+		return unprepared{s.conn, query}
+	}
 	if s.err == nil && s.statements[query] == nil {
-		var statement *sql.Stmt
-		if statement, s.err = s.conn.PrepareContext(ctx, query); s.err == nil {
-			s.statements[query] = statement
+		var prepared *sql.Stmt
+		prepared, s.err = s.conn.PrepareContext(ctx, query)
+		if s.err == nil {
+			s.statements[query] = prepared
 		}
 	}
 	return s.statements[query]
@@ -71,7 +96,7 @@ func (s *session) exec(query string, args ...any) (changed int64) {
 	ctx, cancel := s.bounded()
 	defer cancel()
 	s.writes++
-	if statement := s.prepared(ctx, query); s.err == nil {
+	if statement := s.statement(ctx, query); s.err == nil {
 		var result sql.Result
 		if result, s.err = statement.ExecContext(ctx, args...); s.err == nil {
 			changed, s.err = result.RowsAffected()
@@ -84,7 +109,7 @@ func (s *session) exec(query string, args ...any) (changed int64) {
 func (s *session) rows(query string, args []any, visit func(), into ...any) {
 	ctx, cancel := s.bounded()
 	defer cancel()
-	statement := s.prepared(ctx, query)
+	statement := s.statement(ctx, query)
 	if s.err != nil {
 		return
 	}

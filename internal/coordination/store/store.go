@@ -18,6 +18,7 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/coordination/seal"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // maxGroup bounds the calls in one transaction, and so the time for which one process holds the lock.
@@ -71,6 +72,9 @@ type call struct {
 	done  chan struct{}
 }
 
+// ErrUnavailable means that Open did not get as far as the database's id: its server is down, or turned it away.
+var ErrUnavailable = errors.New("it is not available")
+
 // Open migrates the database and finds its key, making one if both are new.
 func Open(ctx context.Context, options Options) (*Store, error) {
 	s, err := open(ctx, options)
@@ -85,7 +89,10 @@ func open(ctx context.Context, options Options) (_ *Store, err error) {
 	if s.db, err = options.Database.open(); err != nil {
 		return nil, err
 	}
-	err = s.transact(ctx, func(t *session) { s.id = t.migrate() })
+	err = s.transact(ctx, func(t *session) { s.id = t.migrate(options.Database) })
+	if err != nil && !errors.Is(err, storage.ErrNewerFormat) {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
 	if err == nil && options.Admit != nil {
 		err = options.Admit(s.id)
 	}
@@ -226,7 +233,7 @@ func (s *Store) transact(ctx context.Context, run func(*session)) error {
 	if err = t.err; err != nil {
 		s.disconnect()
 	}
-	return err
+	return explained(err)
 }
 
 func (s *Store) begin(ctx context.Context) error {
@@ -235,7 +242,10 @@ func (s *Store) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.session = &session{conn: conn, statements: map[string]*sql.Stmt{}, timeout: s.options.Database.timeout}
+		s.session = &session{conn: conn, timeout: s.options.Database.timeout}
+		if s.options.Database.prepares {
+			s.session.statements = map[string]*sql.Stmt{}
+		}
 	}
 	s.session.ctx = ctx
 	s.session.script(s.options.Database.begin)

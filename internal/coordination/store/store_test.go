@@ -185,6 +185,10 @@ func TestPostgreSQL(t *testing.T) {
 	server := testkit.StartPostgres(t)
 	for name, run := range cases {
 		t.Run(name, func(t *testing.T) { run(t, PostgreSQL(server.NewDatabase(t))) })
+		t.Run("behind PgBouncer, "+name, func(t *testing.T) { run(t, PostgreSQL(server.NewPooledDatabase(t))) })
+	}
+	for name, run := range postgresCases {
+		t.Run(name, func(t *testing.T) { run(t, server) })
 	}
 	t.Run("commits are flushed whatever the session's default", func(t *testing.T) {
 		var setting string
