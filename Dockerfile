@@ -11,8 +11,8 @@ COPY --from=build /graphkeep /usr/local/bin/graphkeep
 USER 10001:10001
 WORKDIR /data
 EXPOSE 8080
-# A front end and a worker both answer this, if they are started with --bind 0.0.0.0:8080.
+# A front end and a worker both answer this, with or without TLS, if they are started with --bind 0.0.0.0:8080.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["wget", "-q", "-O", "/dev/null", "http://127.0.0.1:8080/readyz"]
+    CMD ["graphkeep", "ready", "--port", "8080"]
 ENTRYPOINT ["graphkeep"]
-CMD ["serve", "--root", "/data", "--bind", "0.0.0.0:8080"]
+CMD ["serve", "--init", "--root", "/data", "--bind", "0.0.0.0:8080"]

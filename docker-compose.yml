@@ -18,7 +18,8 @@ x-graphkeep: &graphkeep
   build: .
   environment: *graphkeep-environment
   read_only: true
-  tmpfs: [/tmp]
+  # Sorts and loads spill here, so each container gets a volume on disk. A tmpfs would count against its memory.
+  volumes: [/tmp]
   cap_drop: [ALL]
   restart: unless-stopped
   stop_grace_period: 45s
@@ -52,7 +53,7 @@ services:
   cluster-setup:
     <<: *graphkeep
     command: [cluster, apply, --target, "s3://graphs/root", --config, /cluster/cluster.yaml]
-    volumes: ["${CLUSTER_DIR:-./docs/examples/people}:/cluster:ro"]
+    volumes: [/tmp, "${CLUSTER_DIR:-./docs/examples/people}:/cluster:ro"]
     restart: on-failure:10
     healthcheck: {disable: true}
     depends_on:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/config"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 // app is what every command shares.
@@ -41,7 +42,7 @@ func main() {
 
 func (a *app) root() *cobra.Command {
 	root := group("graphkeep", "Keep Apache Iceberg tables fast",
-		a.demo(), a.serve(), a.worker(), a.cluster(), a.init(),
+		a.demo(), a.serve(), a.worker(), a.ready(), a.cluster(), a.init(),
 		a.register(), a.load(), a.delete(), a.export(), a.get(), a.neighbors(), a.status(), a.verify(), a.logCommand(),
 		a.optimize(), a.rewrite(), a.cleanup(), a.operations(), a.schedule(), a.call(), a.coordination(), a.contract(), a.version())
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -74,6 +75,6 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 		slog.SetDefault(a.log)
 		budget.Set(a.settings.MemoryBytes())
 		budget.LimitRuntime()
-		return body(command.Context(), args)
+		return body(storage.WithAddressing(command.Context(), a.settings.S3Addressing), args)
 	}
 }

@@ -27,6 +27,7 @@ func (a *app) serve() *cobra.Command {
 	flags.StringVar(&options.Embedded.UIBind, "ui-bind", "127.0.0.1:8233", "the Temporal web UI's `address`")
 	flags.StringVar(&options.Embedded.StateDir, "state-dir", "",
 		"the `directory` of the embedded databases (default inside a local root)")
+	flags.BoolVar(&options.Init, "init", false, "make an empty cluster if there is no root, and a token if none is set")
 	catalog := catalogFlags(command)
 	command.PreRun = func(*cobra.Command, []string) {
 		if catalog.chosen() {

@@ -45,18 +45,17 @@ func attach(ctx context.Context, options Options, name string) error {
 	if err != nil {
 		return err
 	}
-	state := &cluster.State{}
-	c, err := cluster.Open(ctx, store)
-	if err == nil {
-		state, err = c.State(ctx)
+	state, err := stateOrEmpty(ctx, store)
+	if err != nil {
+		return err
 	}
 	switch _, isAttached := state.Catalogs[name]; {
-	case err != nil && !errors.Is(err, cluster.ErrNoRoot), isAttached:
-		return err
+	case isAttached:
+		return nil
 	case state.Deployment != "" || state.Standalone:
 		return fault.Conflict("the root has no catalog %q; add it under catalogs in its cluster file, or choose another --root", name)
 	}
-	policy := fmt.Sprintf("permit (principal, action, resource) unless { principal == Actor::%q };\n", options.Settings.MetricsActor)
+	policy := ownPolicy(options.Settings)
 	request := contract.DeploymentRequest{Catalogs: []contract.CatalogDeclaration{{Name: name}}, Policy: policy}
 	_, err = cluster.Apply(ctx, store, ownActor, request)
 	return err

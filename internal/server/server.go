@@ -37,6 +37,8 @@ type Options struct {
 	NoWorker bool
 	// Catalog, if set, is served from a root that is made for it if need be. Root may then be empty.
 	Catalog *attached.Connection
+	// Init makes an empty cluster if there is no root, and a token if the settings have none.
+	Init bool
 
 	Settings *config.Settings
 	Log      *slog.Logger
@@ -91,6 +93,10 @@ func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 		var err error
 		if catalogName, err = s.prepareCatalog(ctx, &options); err != nil {
 			return errors.Join(err, options.Catalog.Close())
+		}
+	} else if options.Init {
+		if err := s.prepareRoot(ctx, options); err != nil {
+			return err
 		}
 	}
 	tokens, err := settings.Tokens()
