@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +14,8 @@ import (
 
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -61,6 +65,7 @@ func TestMinIO(t *testing.T) {
 	})
 	t.Run("a delete tells whether versions are kept", func(t *testing.T) {
 		server.NewVersionedBucket(t, "versioned")
+		requireDocumentedLifecycle(t, server, "versioned")
 		for root, kept := range map[string]bool{testkit.NewS3Root(): false, "s3://versioned": true} {
 			store := server.Connect(t, root)
 			require.NoError(t, storage.Write(t.Context(), store, "x", []byte("1")))
@@ -69,6 +74,18 @@ func TestMinIO(t *testing.T) {
 			require.Equal(t, kept, deletes.VersionsKept(), root)
 		}
 	})
+}
+
+func requireDocumentedLifecycle(t *testing.T, server testkit.S3, bucket string) {
+	page, err := os.ReadFile("../../docs/deployment.md")
+	require.NoError(t, err)
+	rules := regexp.MustCompile(`(?s)--lifecycle-configuration '(.*?)'`).FindSubmatch(page)
+	require.NotNil(t, rules)
+	input := &s3.PutBucketLifecycleConfigurationInput{Bucket: &bucket}
+	require.NoError(t, json.Unmarshal(rules[1], &input.LifecycleConfiguration, json.RejectUnknownMembers(true)))
+	withMD5 := s3.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware)
+	_, err = server.Client().PutBucketLifecycleConfiguration(t.Context(), input, withMD5)
+	require.NoError(t, err)
 }
 
 func setQuota(t *testing.T, server testkit.S3, bucket string, bytes int) {

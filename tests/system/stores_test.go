@@ -118,6 +118,6 @@ func TestAServerRestartsBehindPgBouncer(t *testing.T) {
 		result, err := client.New(front.API, tokenOf("operator")).Graph("g").SubmitWorkItem(t.Context(), submit)
 		require.NoError(t, err)
 		require.Equal(t, replayed, result.Replayed)
-		require.Zero(t, front.signal(syscall.SIGTERM))
+		front.signal(syscall.SIGKILL)
 	}
 }

@@ -59,10 +59,8 @@ func (s schema) unkeyedTables() (count int) {
 var postgresCases = map[string]func(*testing.T, *testkit.Postgres){
 	"a second start behind PgBouncer finds what the first wrote": func(t *testing.T, server *testkit.Postgres) {
 		database := PostgreSQL(server.NewPooledDatabase(t))
-		first, err := Open(t.Context(), options(database))
-		require.NoError(t, err)
-		require.NoError(t, do(t, first, func(tx *Tx) { put(tx, "a") }))
-		require.NoError(t, first.Close())
+		// The first stays open: like a process that was killed, it takes nothing off the server's connection.
+		require.NoError(t, do(t, opened(t, database), func(tx *Tx) { put(tx, "a") }))
 		require.True(t, has(t, opened(t, database), "a"))
 	},
 	"a role without CREATE uses the tables, once they are made": func(t *testing.T, server *testkit.Postgres) {
