@@ -38,7 +38,8 @@ func TestNoCallerOrCloseWaitsOutASilentDatabase(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, silent.Close()) }()
 	service := backend{}.site(t).start(t).service
-	service.options.DatabaseURL = "postgres://test@" + silent.Addr().String() + "/db?sslmode=disable&connect_timeout=3600"
+	const patient = "/db?sslmode=disable&connect_timeout=3600"
+	service.options.DatabaseURL = "postgres://test@" + silent.Addr().String() + patient
 
 	first := make(chan error)
 	go func() {

@@ -171,12 +171,13 @@ func namedFailures(t *testing.T, p proxied) {
 	check(p.Connect(t, p.root, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_ENDPOINT_URL_STS="+string(p.S3),
 		"AWS_ROLE_ARN=arn:aws:iam::000000000000:role/test", "AWS_WEB_IDENTITY_TOKEN_FILE="+filepath.Join(t.TempDir(), "missing")),
 		"no credentials for the object store could be obtained")
+	misrouted := func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) }
 	for words, hook := range map[string]testkit.S3Hook{
 		"the credentials for the object store have expired":     testkit.S3Error(400, "ExpiredToken"),
 		"the object store denied access":                        testkit.S3Error(403, "AccessDenied"),
 		"the object store is full, or a quota on it is used up": testkit.S3Error(507, "XMinioStorageFull"),
 		"the object store is failing or overloaded":             testkit.S3Error(503, "SlowDown"),
-		"the object store refused the request":                  func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) },
+		"the object store refused the request":                  misrouted,
 	} {
 		p.Intercept(hook)
 		check(p.store, words)
