@@ -21,6 +21,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
@@ -35,6 +36,8 @@ type Activities struct {
 	Log     *slog.Logger
 	// Tasks is how many tasks of a small table run at once. 0 is one for each core.
 	Tasks int
+	// CheckPass, if set, refuses an order that did not come through a front end.
+	CheckPass func(context.Context, operations.Order) error
 	// Heartbeats, if set, stands in for the worker's client. Temporal's test environment has none that works.
 	Heartbeats Heartbeats
 }
@@ -71,7 +74,8 @@ func (a *Activities) step(ctx context.Context, run record.Run, body func(context
 	defer release()
 	current, err := s.keeper.Read(ctx)
 	if err == nil && current.Holds(s.run) {
-		s.entry, s.resumeAt = current.Active, current.Resume[current.Active.SchemaIdentityDomain]
+		s.entry = current.Held(s.run)
+		s.resumeAt = current.Resume[s.entry.SchemaIdentityDomain]
 		onSite := func(ctx context.Context, s *session) error {
 			state, err := a.Cluster.State(ctx)
 			if err != nil {
@@ -117,28 +121,9 @@ func (s *session) watched(attempt context.Context, body func(context.Context, *s
 	defer end(nil)
 	defer stop(nil)
 
-	every := func(interval time.Duration, tick func()) {
-		background.Go(func() {
-			for storage.Sleep(ctx, interval) == nil {
-				tick()
-			}
-		})
-	}
 	// Apart, so that slow storage does not look like a dead worker.
-	every(heartbeatInterval, func() {
-		if err := heartbeat(ctx, s.beats, s.progress.Load()); err != nil {
-			end(err)
-		}
-	})
-	every(watchInterval, func() {
-		switch current, err := s.keeper.Read(ctx); {
-		case err != nil:
-		case !current.Holds(s.run):
-			end(record.ErrNotActive)
-		case current.Active.Cause != "":
-			stop(record.ErrCancelled)
-		}
-	})
+	background.Go(func() { end(beat(ctx, func() error { return heartbeat(ctx, s.beats, s.progress.Load()) })) })
+	background.Go(func() { s.watch(ctx, end, stop) })
 	if s.entry.Cause != "" {
 		stop(record.ErrCancelled)
 	}
@@ -147,6 +132,19 @@ func (s *session) watched(attempt context.Context, body func(context.Context, *s
 		return record.ErrNotActive
 	}
 	return err
+}
+
+// watch calls end if the run loses its slot, and stop if it is cancelled.
+func (s *session) watch(ctx context.Context, end, stop context.CancelCauseFunc) {
+	for storage.Sleep(ctx, watchInterval) == nil {
+		switch current, err := s.keeper.Read(ctx); {
+		case err != nil:
+		case !current.Holds(s.run):
+			end(record.ErrNotActive)
+		case current.Held(s.run).Cause != "":
+			stop(record.ErrCancelled)
+		}
+	}
 }
 
 func (s *session) update(ctx context.Context, transition func(*record.Record) error) error {

@@ -68,7 +68,12 @@ func (a *Activities) cleanCatalog(ctx context.Context, s *session) error {
 		return err
 	}
 	s.discardIfUnpublished(ctx, a.optimizeOf(s, OptimizeStep{}))
-	if err := cleanup.Catalog.SweepJournals(context.WithoutCancel(ctx), open); err != nil {
+	ctx = context.WithoutCancel(ctx)
+	// Runs in other slots may have begun since.
+	if open, err = a.Cluster.OpenNonces(ctx, s.site); err == nil {
+		err = cleanup.Catalog.SweepJournals(ctx, open)
+	}
+	if err != nil {
 		s.log.WarnContext(ctx, "the journals of interrupted runs are left for the next cleanup", "error", err)
 	}
 	return nil

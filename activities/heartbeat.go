@@ -11,11 +11,12 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 const (
-	// Heartbeats carry the progress that lookups show.
-	heartbeatInterval = 500 * time.Millisecond
+	// Heartbeats carry the progress that lookups show. Temporal Cloud bills each, so those of a long step grow rarer.
+	firstHeartbeat, heartbeatInterval = 500 * time.Millisecond, 2500 * time.Millisecond
 	// heartbeatPatience leaves time for more heartbeats before Temporal gives up on the attempt.
 	heartbeatPatience = 3 * time.Second
 
@@ -25,6 +26,18 @@ const (
 // Heartbeats is the part of a Temporal client that a running activity uses.
 type Heartbeats interface {
 	RecordActivityHeartbeat(ctx context.Context, taskToken []byte, details ...any) error
+}
+
+// beat heartbeats until ctx ends or Temporal gives up on the attempt, and returns which it was.
+func beat(ctx context.Context, once func() error) error {
+	for pause := firstHeartbeat; ; pause = min(pause+pause/4, heartbeatInterval) {
+		if err := storage.Sleep(ctx, pause); err != nil {
+			return err
+		}
+		if err := once(); err != nil {
+			return err
+		}
+	}
 }
 
 // heartbeat fails only on Temporal's own word that the attempt is over. The SDK's

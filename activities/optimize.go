@@ -100,6 +100,11 @@ func (a *Activities) PublishCommit(ctx context.Context, step OptimizeStep) (_ Op
 	return step, err
 }
 
+// RecordEnd is PublishCommit for a run that has nothing left to publish, under a name that says so in Temporal's UI.
+func (a *Activities) RecordEnd(ctx context.Context, step OptimizeStep) (OptimizeStep, error) {
+	return a.PublishCommit(ctx, step)
+}
+
 // publish discards staged files only when no attempt can publish them any more: behind the claim
 // of a commit that landed, or after the operation's end.
 func (s *session) publish(ctx context.Context, run *maintenance.Optimize, cursor maintenance.Cursor) error {

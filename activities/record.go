@@ -18,7 +18,7 @@ import (
 
 // AdmitRequest is the input of Admit.
 type AdmitRequest struct {
-	record.Submission
+	operations.Order
 	// StartedAs is the run that the workflow's history began in. A reset makes another.
 	StartedAs string `json:"started_as"`
 }
@@ -34,10 +34,13 @@ type Admitted struct {
 // A refusal is a result; an error means that the outcome is not known.
 func (a *Activities) Admit(ctx context.Context, request AdmitRequest) (Admitted, error) {
 	submission := request.Submission
-	run, nonce, now := runOf(ctx), graph.NewID(), time.Now()
+	run, nonce := runOf(ctx), graph.NewID()
 	log := a.Log.With("operation_id", run.OperationID)
 	var entry *record.Entry
-	var refusal error
+	var refusal, unpassed error
+	if a.CheckPass != nil {
+		unpassed = a.CheckPass(ctx, request.Order)
+	}
 	_, err := a.Cluster.Record.Update(ctx, func(r *record.Record) error {
 		// Read after the record, so that a deployment which closes the graph later spoils the swap.
 		state, err := a.Cluster.State(ctx)
@@ -48,13 +51,17 @@ func (a *Activities) Admit(ctx context.Context, request AdmitRequest) (Admitted,
 			refusal = fault.Invalid("this workflow run was not started by a submission of its operation")
 		case r.Find(run.OperationID) == nil && state.Graphs[submission.Graph] != submission.Lifetime:
 			refusal = fault.Unavailable("a deployment has closed graph %q", submission.Graph)
+		case r.Find(run.OperationID) == nil && unpassed != nil:
+			refusal = unpassed
 		default:
-			entry, refusal = r.Admit(submission, run.RunID, nonce, now)
+			entry, refusal = r.Admit(submission, run.RunID, nonce, time.Now())
 		}
 		return refusal
 	})
-	// A failed write is a definite refusal only if no earlier attempt's can land.
-	if refusal != nil && errors.Is(err, refusal) || errors.Is(err, record.ErrNotWritten) && activity.GetInfo(ctx).Attempt == 1 {
+	refused := refusal != nil && errors.Is(err, refusal) || errors.Is(err, record.ErrNotWritten)
+	// A passing fault does not show that the record has moved, so an earlier attempt's write may land yet.
+	doubted := fault.Is(err, contract.CodeServiceUnavailable) && activity.GetInfo(ctx).Attempt > 1
+	if refused && !doubted {
 		return Admitted{Admission: operations.Admission{Refusal: fault.Report(ctx, log, err)}}, nil
 	}
 	if err != nil {
@@ -83,7 +90,7 @@ func (a *Activities) RecordCancellation(ctx context.Context, by string) (*contra
 	if !current.Holds(run) {
 		return nil, nil
 	}
-	return current.Active.CancellationRequest, nil
+	return current.Held(run).CancellationRequest, nil
 }
 
 // Failure is why a run gave up, in words that the record may hold.

@@ -38,7 +38,7 @@ type call struct {
 
 	actor string
 	state *cluster.State
-	// site is set on the routes that a graph and an attached catalog share, and graph on the others.
+	// site is set on the routes under a graph or an attached catalog, and graph on those that only a graph has.
 	site  cluster.Site
 	graph *graph.Graph
 	body  []byte
@@ -57,14 +57,13 @@ func (s *server) open(handle handler) gin.HandlerFunc {
 }
 
 // identify finds the call's actor from its token.
-func (s *server) identify(c *call) error {
+func (s *server) identify(c *call) (err error) {
 	scheme, token, _ := strings.Cut(c.gin.GetHeader("Authorization"), " ")
-	actor, known := s.Tokens.Actor(strings.TrimSpace(token))
-	if !known || !strings.EqualFold(scheme, "Bearer") {
-		return fault.New(contract.CodeUnauthorized, "the request has no valid bearer token; commands send GRAPHKEEP_BEARER_TOKEN")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return access.ErrUnknownToken
 	}
-	c.actor = actor
-	return nil
+	c.actor, err = s.Tokens.Actor(c.ctx, strings.TrimSpace(token))
+	return err
 }
 
 // authenticated serves a route to the holder of a token.
@@ -92,21 +91,19 @@ func (s *server) onSite(handle handler) gin.HandlerFunc {
 
 // onGraph is onSite for a route that only a graph has.
 func (s *server) onGraph(handle handler) gin.HandlerFunc {
-	return s.authenticated(func(c *call) (err error) {
-		if c.graph, err = s.Cluster.Graph(c.state, c.gin.Param("graph")); err != nil {
+	return s.authenticated(func(c *call) error {
+		if err := s.openGraph(c, c.gin.Param("graph")); err != nil {
 			return err
 		}
 		return handle(c)
 	})
 }
 
-// require checks the caller's action on the call's graph, or on the cluster if it has none.
-func (c *call) require(action access.Action) error {
-	request := access.Request{Actor: c.actor, Action: action, Graph: c.site.Name}
-	if c.graph != nil {
-		request.Graph = c.graph.Name
+func (s *server) openGraph(c *call, name string) (err error) {
+	if c.graph, err = s.Cluster.Graph(c.state, name); err == nil {
+		c.site = s.Cluster.SiteAt(c.state, name, c.graph.Lifetime)
 	}
-	return c.state.Policy.Require(request)
+	return err
 }
 
 // read takes in a body of at most limit bytes.
@@ -134,12 +131,13 @@ func (c *call) decode(request any) error {
 	return nil
 }
 
-// accept reads, authorizes and decodes a JSON request. No body stands for an empty object.
+// accept reads and decodes a JSON request, of a caller who holds the action on some table.
+// No body stands for an empty object.
 func (c *call) accept(action access.Action, request any) error {
 	if err := c.read(maxBodyBytes); err != nil {
 		return err
 	}
-	if err := c.require(action); err != nil {
+	if err := c.requireSome(action); err != nil {
 		return err
 	}
 	if len(c.body) == 0 {
@@ -177,7 +175,8 @@ func (s *server) observe(g *gin.Context) {
 			s.fail(&call{gin: g, ctx: g.Request.Context()}, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
 		}
 		metrics.CountRequest(g.Request.Method, g.FullPath(), g.Writer.Status(), time.Since(started))
-		s.Log.DebugContext(g.Request.Context(), "request", "route", g.FullPath(), "status", g.Writer.Status(), "duration", time.Since(started))
+		s.Log.DebugContext(g.Request.Context(), "request",
+			"route", g.FullPath(), "status", g.Writer.Status(), "duration", time.Since(started))
 	}()
 	g.Next()
 }

@@ -2,19 +2,25 @@ package api
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/dataset"
+	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 )
 
 func (s *server) status(c *call) error {
-	if err := c.require(access.Read); err != nil {
+	if err := c.requireSome(access.Read); err != nil {
 		return err
 	}
-	return c.result(maintenance.Status(c.ctx, c.site.Warehouse(""), s.Settings.Optimize, false))
+	status, err := maintenance.Status(c.ctx, c.site.Warehouse(""), s.Settings.Optimize, false)
+	hidden := c.hidden()
+	status.Tables = slices.DeleteFunc(status.Tables, func(t contract.TableStatus) bool { return hidden(t.TypeKey) })
+	return c.result(status, err)
 }
 
 func (s *server) verify(c *call) error {
@@ -22,19 +28,36 @@ func (s *server) verify(c *call) error {
 	if err := c.accept(access.Read, &body); err != nil {
 		return err
 	}
+	if err := c.requireTables(access.Read, body.Tables); err != nil {
+		return err
+	}
 	return c.result(maintenance.Verify(c.ctx, c.site.Warehouse(""), body, s.Log))
 }
 
 func (s *server) commits(c *call) error {
-	if err := c.require(access.Read); err != nil {
+	if err := c.requireSome(access.Read); err != nil {
 		return err
 	}
-	return c.result(dataset.Log(c.ctx, c.graph))
+	var query contract.LogQuery
+	if err := c.query(&query.Limit, map[string]*string{"cursor": &query.Cursor}); err != nil {
+		return err
+	}
+	log, err := dataset.Log(c.ctx, c.graph, query)
+	hidden := c.hidden()
+	for _, commit := range log.Commits {
+		if commit.Changed != nil {
+			commit.Changed.Tables = slices.DeleteFunc(commit.Changed.Tables, hidden)
+		}
+	}
+	return c.result(log, err)
 }
 
 func (s *server) delete(c *call) error {
 	var body contract.DeleteRequest
 	if err := c.accept(access.Change, &body); err != nil {
+		return err
+	}
+	if err := c.requireKeys(access.Change, body.Table); err != nil {
 		return err
 	}
 	return c.result(dataset.Delete(c.ctx, c.graph, c.actor, body))
@@ -43,6 +66,9 @@ func (s *server) delete(c *call) error {
 func (s *server) get(c *call) error {
 	var body contract.GetRequest
 	if err := c.accept(access.Read, &body); err != nil {
+		return err
+	}
+	if err := c.requireKeys(access.Read, body.Table); err != nil {
 		return err
 	}
 	line, err := dataset.Get(c.ctx, c.graph, body)
@@ -57,6 +83,9 @@ func (s *server) neighbors(c *call) error {
 	if err := c.accept(access.Read, &body); err != nil {
 		return err
 	}
+	if err := c.requireKeys(access.Read, body.Table); err != nil {
+		return err
+	}
 	return c.result(dataset.Neighbors(c.ctx, c.graph, body))
 }
 
@@ -65,10 +94,27 @@ func (s *server) export(c *call) error {
 	if err := c.accept(access.Export, &body); err != nil {
 		return err
 	}
+	if err := c.requireExport(body.Tables); err != nil {
+		return err
+	}
 	c.gin.Header("Content-Type", ndjsonType)
 	stream := stream{c, http.NewResponseController(c.gin.Writer)}
 	defer stream.end()
 	return dataset.Export(c.ctx, c.graph, body, stream)
+}
+
+// requireExport checks the tables that an export names or, if it names none, the node and edge tables.
+func (c *call) requireExport(keys []string) error {
+	if len(keys) > 0 {
+		return c.requireKeys(access.Export, keys...)
+	}
+	return c.state.Policy.RequireTables(c.asks(access.Export), true, func() ([]string, error) {
+		all, err := c.site.Keys(c.ctx, nil)
+		return slices.DeleteFunc(all, func(key string) bool {
+			namespace, _, _ := strings.Cut(key, ":")
+			return namespace != graph.NodeNamespace && namespace != graph.EdgeNamespace
+		}), err
+	})
 }
 
 // stream is a request's body and answer under a deadline that each transfer renews.

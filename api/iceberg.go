@@ -27,7 +27,8 @@ const (
 	levelSeparator = "\x1f"
 )
 
-// icebergCall is a request to one graph's catalog, by an actor who may make it.
+// icebergCall is a request to one graph's catalog, by an actor who holds the route's action on the table in the path
+// or, if that has none, on some table.
 type icebergCall struct {
 	*call
 	catalog catalog.Catalog
@@ -73,26 +74,34 @@ func (s *server) serveIceberg(router *gin.Engine) {
 	router.GET(icebergRoot+"/v1/config", s.authenticated(s.icebergConfig))
 	parameters := strings.NewReplacer("{", ":", "}", "")
 	for _, route := range append(slices.Clone(icebergRoutes), icebergMetrics) {
-		router.Handle(route.method, icebergRoot+"/v1/:prefix"+parameters.Replace(route.path), s.authenticated(func(c *call) error {
-			if err := s.openWarehouse(c, c.gin.Param("prefix")); err != nil {
-				return err
-			}
-			if err := c.require(route.action); err != nil {
-				return err
-			}
-			request := icebergCall{call: c, catalog: catalog.Catalog{Graph: c.graph, Actor: c.actor}}
-			named, err := request.resolve()
-			if err != nil {
-				return err
-			}
-			request.named = named
-			return route.handle(request)
-		}))
+		path := icebergRoot + "/v1/:prefix" + parameters.Replace(route.path)
+		router.Handle(route.method, path, s.authenticated(func(c *call) error { return s.callIceberg(c, route) }))
 	}
 }
 
-func (s *server) openWarehouse(c *call, name string) (err error) {
-	if c.graph, err = s.Cluster.Graph(c.state, name); err != nil {
+func (s *server) callIceberg(c *call, route icebergRoute) error {
+	if err := s.openWarehouse(c, c.gin.Param("prefix")); err != nil {
+		return err
+	}
+	if err := c.requireSome(route.action); err != nil {
+		return err
+	}
+	request := icebergCall{call: c, catalog: catalog.Catalog{Graph: c.graph, Actor: c.actor}}
+	named, err := request.resolve()
+	if err != nil {
+		return err
+	}
+	request.named = named
+	if strings.HasPrefix(route.path, tablePath) {
+		if err := c.requireKeys(route.action, named.Key()); err != nil {
+			return err
+		}
+	}
+	return route.handle(request)
+}
+
+func (s *server) openWarehouse(c *call, name string) error {
+	if err := s.openGraph(c, name); err != nil {
 		return catalog.NoSuchWarehouse.Mark(err)
 	}
 	return nil
@@ -101,14 +110,15 @@ func (s *server) openWarehouse(c *call, name string) (err error) {
 // icebergConfig is every client's first request, so either of the catalog's actions permits it.
 func (s *server) icebergConfig(c *call) error {
 	usable := slices.DeleteFunc(c.state.GraphNames(), func(name string) bool {
-		return !c.state.Policy.Permits(access.Request{Actor: c.actor, Action: access.Read, Graph: name}) &&
-			!c.state.Policy.Permits(access.Request{Actor: c.actor, Action: access.Change, Graph: name})
+		return !c.state.Policy.PermitsSome(access.Request{Actor: c.actor, Action: access.Read, Graph: name}) &&
+			!c.state.Policy.PermitsSome(access.Request{Actor: c.actor, Action: access.Change, Graph: name})
 	})
 	name := c.gin.Query("warehouse")
 	if name == "" {
 		var err error
 		if name, err = cluster.OnlyGraph(usable); err != nil {
-			return fault.Invalid("set the client's warehouse to the name of a graph; you may use %d: %.300s", len(usable), strings.Join(usable, ", "))
+			return fault.Invalid("set the client's warehouse to the name of a graph; you may use %d: %.300s",
+				len(usable), strings.Join(usable, ", "))
 		}
 	}
 	if err := s.openWarehouse(c, name); err != nil {
@@ -201,7 +211,8 @@ func (c *call) errorAnswer(err error, public *contract.Error) (int, any) {
 		status = http.StatusUnprocessableEntity
 	}
 	var body icebergError
-	body.Error.Message, body.Error.Type, body.Error.Code = public.Message, cmp.Or(exception, exceptionOf[public.Code], "BadRequestException"), status
+	body.Error.Message, body.Error.Code = public.Message, status
+	body.Error.Type = cmp.Or(exception, exceptionOf[public.Code], "BadRequestException")
 	if public.CorrelationID != "" {
 		body.Error.Message += " (correlation id " + public.CorrelationID + ")"
 	}

@@ -1,10 +1,13 @@
 package api
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/catalog"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/tablekey"
 )
 
 type icebergNamespace struct {
@@ -41,6 +44,9 @@ func (c icebergCall) listNamespaces() error {
 }
 
 func (c icebergCall) createNamespace() error {
+	if err := c.require(access.Change); err != nil {
+		return err
+	}
 	var body icebergNamespace
 	if err := c.request(&body); err != nil {
 		return err
@@ -62,10 +68,16 @@ func (c icebergCall) namespaceExists() error {
 }
 
 func (c icebergCall) dropNamespace() error {
+	if err := c.require(access.Change); err != nil {
+		return err
+	}
 	return c.done(c.catalog.DropNamespace(c.ctx, c.named.Namespace))
 }
 
 func (c icebergCall) updateProperties() error {
+	if err := c.require(access.Change); err != nil {
+		return err
+	}
 	var body struct {
 		Updates  map[string]string `json:"updates"`
 		Removals []string          `json:"removals"`
@@ -82,6 +94,8 @@ func (c icebergCall) listTables() error {
 		return err
 	}
 	identifiers, next, err := c.catalog.Tables(c.ctx, c.named.Namespace, page)
+	hidden := c.hidden()
+	identifiers = slices.DeleteFunc(identifiers, func(id catalog.Identifier) bool { return hidden(id.Key()) })
 	return c.reply(struct {
 		Identifiers []catalog.Identifier `json:"identifiers"`
 		nextPage
@@ -93,12 +107,22 @@ func (c icebergCall) createTable() error {
 	if err := c.request(&body); err != nil {
 		return err
 	}
+	if err := c.requireKeys(access.Change, tablekey.Of(c.named.Namespace, body.Name)); err != nil {
+		return err
+	}
 	return c.reply(c.catalog.Create(c.ctx, c.named.Namespace, body))
 }
 
 func (c icebergCall) registerTable() error {
 	var body catalog.Registration
 	if err := c.request(&body); err != nil {
+		return err
+	}
+	// The file may be any table's.
+	if err := c.requireTables(access.Change, nil); err != nil {
+		return err
+	}
+	if err := c.requireKeys(access.Change, tablekey.Of(c.named.Namespace, body.Name)); err != nil {
 		return err
 	}
 	return c.reply(c.catalog.Register(c.ctx, c.named.Namespace, body))
@@ -132,6 +156,9 @@ func (c icebergCall) renameTable() error {
 	if err := c.request(&body); err != nil {
 		return err
 	}
+	if err := c.requireKeys(access.Change, body.Source.Key(), body.Destination.Key()); err != nil {
+		return err
+	}
 	return c.done(c.catalog.Rename(c.ctx, body.Source, body.Destination))
 }
 
@@ -140,6 +167,13 @@ func (c icebergCall) commitTransaction() error {
 		Changes []catalog.Change `json:"table-changes"`
 	}
 	if err := c.request(&body); err != nil {
+		return err
+	}
+	var keys []string
+	for _, change := range body.Changes {
+		keys = append(keys, change.Identifier.Key())
+	}
+	if err := c.requireKeys(access.Change, keys...); err != nil {
 		return err
 	}
 	return c.done(c.catalog.Transact(c.ctx, body.Changes))

@@ -18,7 +18,7 @@ import (
 
 // acceptLoad authorizes a load and reads its query.
 func (s *server) acceptLoad(c *call) (load dataset.Load, body io.Reader, err error) {
-	if err := c.require(access.Change); err != nil {
+	if err := c.requireSome(access.Change); err != nil {
 		return load, nil, err
 	}
 	load = dataset.Load{Actor: c.actor, Mode: contract.LoadMerge, TargetBytes: s.Settings.Optimize.TargetFileBytes}
@@ -40,10 +40,16 @@ func (s *server) acceptLoad(c *call) (load dataset.Load, body io.Reader, err err
 			}
 		case name == "branch" && values[0] == record.Branch:
 		default:
-			return load, nil, fault.Invalid("the query has %.40q; a load takes mode, batch_rows and table, and goes to main", name)
+			return load, nil, fault.Invalid(
+				"the query has %.40q; a load takes mode, batch_rows and table, and goes to main", name)
 		}
 	}
-	return load, stream{c, http.NewResponseController(c.gin.Writer)}, nil
+	load.Authorize = func(key string) error { return c.requireKeys(access.Change, key) }
+	if load.Table != "" {
+		// A refusal need not wait for the whole file.
+		err = load.Authorize(load.Table)
+	}
+	return load, stream{c, http.NewResponseController(c.gin.Writer)}, err
 }
 
 // loadNDJSON loads the body itself.
@@ -71,7 +77,8 @@ func (s *server) loadFiles(c *call) error {
 	}
 	media, parameters, _ := mime.ParseMediaType(c.gin.GetHeader("Content-Type"))
 	if media != "multipart/form-data" {
-		return fault.New(contract.CodeUnsupportedMediaType, "send the files as multipart/form-data, or one NDJSON body to /load/ndjson")
+		return fault.New(contract.CodeUnsupportedMediaType,
+			"send the files as multipart/form-data, or one NDJSON body to /load/ndjson")
 	}
 	parts := multipart.NewReader(body, parameters["boundary"])
 	return c.result(load.Run(c.ctx, c.graph, func(yield func(dataset.Input, error) bool) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -45,7 +46,7 @@ func (s *server) acceptSubmission(c *call, kind contract.OperationKind, body any
 	if err := c.read(maxBodyBytes); err != nil {
 		return err
 	}
-	if err := c.require(operations.ActionOf(kind)); err != nil {
+	if err := c.requireSome(operations.ActionOf(kind)); err != nil {
 		return err
 	}
 	if !s.Settings.OperationRoutes {
@@ -63,21 +64,24 @@ func (c *call) envelope(envelope contract.OperationEnvelope, err error) error {
 }
 
 func (s *server) scope(c *call) (operations.Scope, error) {
-	name := c.gin.Param("graph")
-	kinds, err := operations.Visible(c.state.Policy, c.actor, name)
+	scope, err := operations.ScopeOf(c.state.Policy, c.actor, c.gin.Param("graph"))
 	if err == nil && !s.Settings.OperationRoutes {
 		err = errRoutesOff
 	}
-	return operations.Scope{Graph: name, Kinds: kinds}, err
+	return scope, err
 }
 
-// lookupOperation also answers for a deleted graph while the record retains the
+func (s *server) lookupOperation(c *call) error { return s.findOperation(c, s.Operations.Lookup) }
+
+// findOperation also answers for a deleted graph while the record retains the
 // id, or nobody could learn how the deletion ended the operation.
-func (s *server) lookupOperation(c *call) error {
+func (s *server) findOperation(
+	c *call, find func(context.Context, operations.Scope, string) (contract.OperationEnvelope, error),
+) error {
 	var answer contract.OperationEnvelope
 	scope, err := s.scope(c)
 	if err == nil {
-		answer, err = s.Operations.Lookup(c.ctx, scope, c.gin.Param("id"))
+		answer, err = find(c.ctx, scope, c.gin.Param("id"))
 	}
 	if _, absent := s.Cluster.Site(c.state, scope.Graph); absent != nil && answer.Operation == nil {
 		return absent
@@ -104,6 +108,9 @@ func (s *server) cancelOperation(c *call) error {
 func (s *server) dryRun(c *call) error {
 	var body contract.DryRunRequest
 	if err := c.accept(access.Maintain, &body); err != nil {
+		return err
+	}
+	if err := c.requireTables(access.Maintain, body.Tables); err != nil {
 		return err
 	}
 	run := maintenance.Optimize{

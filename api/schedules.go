@@ -17,7 +17,7 @@ func (s *server) createSchedule(c *call) error {
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	if err := c.require(operations.ActionOf(body.Request.Kind)); err != nil {
+	if err := c.requireSome(operations.ActionOf(body.Request.Kind)); err != nil {
 		return err
 	}
 	return c.result(s.Operations.CreateSchedule(c.ctx, c.site, c.actor, body))
@@ -38,4 +38,14 @@ func (s *server) deleteSchedule(c *call) error {
 	}
 	name := c.gin.Param("name")
 	return c.result(contract.DeletedSchedule{Name: name}, s.Operations.DeleteSchedule(c.ctx, c.site, scope, name))
+}
+
+func (s *server) controlSchedule(verb operations.ScheduleVerb) handler {
+	return func(c *call) error {
+		scope, err := s.scope(c)
+		if err != nil {
+			return err
+		}
+		return c.result(s.Operations.ControlSchedule(c.ctx, c.site, scope, c.gin.Param("name"), verb))
+	}
 }

@@ -34,7 +34,7 @@ type Options struct {
 	Cluster      *cluster.Cluster
 	Operations   *operations.Service
 	Coordination *coordination.Service
-	Tokens       *access.Tokens
+	Tokens       access.Authenticator
 	Settings     *config.Settings
 	Log          *slog.Logger
 }
@@ -81,9 +81,14 @@ func (s *server) routes() http.Handler {
 	graph.GET("/operations", s.onSite(s.listOperations))
 	graph.GET("/operations/:id", s.authenticated(s.lookupOperation))
 	graph.POST("/operations/:id/cancel", s.onSite(s.cancelOperation))
+	graph.GET("/history", s.authenticated(s.history))
+	graph.GET("/history/:id", s.authenticated(s.recall))
 	graph.POST("/schedules", s.onSite(s.createSchedule))
 	graph.GET("/schedules", s.onSite(s.listSchedules))
 	graph.DELETE("/schedules/:name", s.onSite(s.deleteSchedule))
+	graph.POST("/schedules/:name/pause", s.onSite(s.controlSchedule(operations.PauseSchedule)))
+	graph.POST("/schedules/:name/resume", s.onSite(s.controlSchedule(operations.ResumeSchedule)))
+	graph.POST("/schedules/:name/run", s.onSite(s.controlSchedule(operations.RunSchedule)))
 	graph.POST("/optimize/dry-run", s.onSite(s.dryRun))
 	graph.GET("/status", s.onSite(s.status))
 	graph.POST("/verify", s.onSite(s.verify))
@@ -104,20 +109,8 @@ func (s *server) routes() http.Handler {
 	return router
 }
 
-// ready says whether this front end can do its work: it is not stopping, and reaches storage and Temporal.
 func (s *server) ready(c *call) error {
 	ctx, cancel := context.WithTimeout(c.ctx, readyTimeout)
 	defer cancel()
-	if s.Operations.Draining() {
-		return operations.ErrDraining
-	}
-	if _, err := s.Cluster.State(ctx); err != nil {
-		return fault.Because(fault.Unavailable("storage cannot be read"), err)
-	}
-	if s.Operations.Runner != nil {
-		if err := s.Operations.Runner.Ready(ctx); err != nil {
-			return fault.Because(fault.Unavailable("Temporal cannot be reached"), err)
-		}
-	}
-	return c.answer(http.StatusOK, contract.Health{Status: "ready"})
+	return c.result(contract.Health{Status: "ready"}, s.Operations.Ready(ctx))
 }

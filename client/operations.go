@@ -127,7 +127,14 @@ func (g *Graph) run(ctx context.Context, id string, options WaitOptions, submit 
 	} else if err != nil {
 		answer = contract.OperationEnvelope{}
 	}
-	return g.follow(ctx, id, options, answer, unknownLookups)
+	refusal, _ := errors.AsType[*contract.Error](err)
+	answer, err = g.follow(ctx, id, options, answer, unknownLookups)
+	undecided, ok := errors.AsType[*UndecidedError](err)
+	if ok && answer.Operation == nil && refusal != nil && refusal.AdmissionDeadline != nil {
+		undecided.Cause = fmt.Errorf("%w; unless it is accepted by %s, it never runs",
+			undecided.Cause, refusal.AdmissionDeadline.Format(time.RFC3339))
+	}
+	return answer, err
 }
 
 // follow looks an id up until its operation is terminal. last is the latest

@@ -1,5 +1,7 @@
 package contract
 
+import "time"
+
 // ErrorCode classifies a refusal or failure. Each code has one HTTP status.
 type ErrorCode string
 
@@ -61,6 +63,8 @@ type Error struct {
 	Code          ErrorCode   `json:"code"`
 	Disposition   Disposition `json:"disposition"`
 	CorrelationID string      `json:"correlation_id,omitzero"`
+	// AdmissionDeadline is set if a submission got no definite answer. Unless it was accepted by then, it never runs.
+	AdmissionDeadline *time.Time `json:"admission_deadline,omitzero"`
 }
 
 // Error returns the message.

@@ -47,11 +47,29 @@ type Commit struct {
 	Kind        string    `json:"kind"`
 	OperationID string    `json:"operation_id,omitzero"`
 	Nonce       string    `json:"nonce,omitzero"`
+	// Changed is not known for the oldest commit that a cleanup has left.
+	Changed *ChangedTables `json:"changed,omitzero"`
+}
+
+// ChangedTables counts the tables that a commit added, changed or dropped, and has the first 20 keys.
+type ChangedTables struct {
+	Count  uint64   `json:"count"`
+	Tables []string `json:"tables"`
+}
+
+// LogQuery chooses a page of commits.
+type LogQuery struct {
+	// Cursor is the next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// Limit, if not 0, is the most commits to list.
+	Limit uint64 `json:"limit,omitzero"`
 }
 
 // CommitList holds main's retained commits, newest first.
 type CommitList struct {
 	Commits []Commit `json:"commits"`
+	// NextCursor is set if older commits follow.
+	NextCursor string `json:"next_cursor,omitzero"`
 }
 
 // LoadMode says what a load does with rows that exist.

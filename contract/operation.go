@@ -47,11 +47,13 @@ type RewriteRequest struct {
 	ClusterBy       []string `json:"cluster_by,omitzero" rule:"nullable"`
 	TargetFileBytes *uint64  `json:"target_file_bytes,omitzero"`
 	All             bool     `json:"all,omitzero" rule:"nullable"`
+	RunForMS        *uint64  `json:"run_for_ms,omitzero" rule:"min=1,max=31536000000"`
 }
 
 // Recorded returns the request as the record keeps it.
 func (r RewriteRequest) Recorded() OperationRequest {
-	return OperationRequest{Kind: KindRewrite, Tables: r.Tables}.With(RewriteOptions{r.Where, r.ClusterBy, r.TargetFileBytes, r.All})
+	options := RewriteOptions{r.Where, r.ClusterBy, r.TargetFileBytes, r.All, r.RunForMS}
+	return OperationRequest{Kind: KindRewrite, Tables: r.Tables}.With(options)
 }
 
 // RewriteOptions are what a rewrite has beyond an optimize. They win over a table's own properties.
@@ -62,6 +64,8 @@ type RewriteOptions struct {
 	TargetFileBytes *uint64  `json:"target_file_bytes,omitzero"`
 	// All also rewrites the files that need nothing.
 	All bool `json:"all,omitzero"`
+	// RunForMS is how long the run keeps starting tables. By default it takes them all.
+	RunForMS *uint64 `json:"run_for_ms,omitzero" rule:"min=1,max=31536000000"`
 }
 
 // CleanupRequest is the body that submits a cleanup. Without confirm it is a preview.
@@ -98,11 +102,13 @@ type OperationRequest struct {
 	ClusterBy       []string `json:"cluster_by,omitzero"`
 	TargetFileBytes *uint64  `json:"target_file_bytes,omitzero"`
 	All             bool     `json:"all,omitzero"`
+	RunForMS        *uint64  `json:"run_for_ms,omitzero" rule:"min=1,max=31536000000"`
 }
 
 // With returns the request with the options of a rewrite.
 func (r OperationRequest) With(o RewriteOptions) OperationRequest {
 	r.Where, r.ClusterBy, r.TargetFileBytes, r.All = o.Where, o.ClusterBy, o.TargetFileBytes, o.All
+	r.RunForMS = o.RunForMS
 	return r
 }
 
@@ -111,7 +117,7 @@ func (r OperationRequest) RewriteOptions() *RewriteOptions {
 	if r.Kind != KindRewrite {
 		return nil
 	}
-	return &RewriteOptions{r.Where, r.ClusterBy, r.TargetFileBytes, r.All}
+	return &RewriteOptions{r.Where, r.ClusterBy, r.TargetFileBytes, r.All, r.RunForMS}
 }
 
 // Recorded returns the request as the record keeps it.
@@ -134,6 +140,7 @@ type Operation struct {
 	Request              OperationRequest     `json:"request"`
 	Principal            string               `json:"principal"`
 	AcceptedAt           time.Time            `json:"accepted_at"`
+	EndedAt              *time.Time           `json:"ended_at,omitzero"`
 	State                OperationState       `json:"state"`
 	Nonce                string               `json:"nonce,omitzero"`
 	InputCommit          string               `json:"input_commit,omitzero"`

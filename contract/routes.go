@@ -55,6 +55,7 @@ type LoadQuery struct {
 // Iceberg catalog follow specifications of their own, and are not among them.
 func Routes() []Route {
 	const graph, limit = "/graphs/{graph}", MaxRequestBytes
+	const schedule = graph + "/schedules/{name}"
 	envelope, loadQuery := gives[OperationEnvelope](), reflect.TypeFor[LoadQuery]()
 	routes := []Route{
 		{Name: "Health", Verb: "GET", Path: "/healthz", Open: true, Result: gives[Health](),
@@ -80,6 +81,11 @@ func Routes() []Route {
 			Summary: "Read an operation's record."},
 		{Name: "Cancel", Verb: "POST", Path: graph + "/operations/{id}/cancel", Action: kindAction, Result: envelope, Accepts: true,
 			Summary: "Ask an operation to stop at its next safe boundary."},
+		{Name: "History", Verb: "GET", Path: graph + "/history", Action: kindAction,
+			Query: reflect.TypeFor[HistoryQuery](), Result: gives[HistoryPage](),
+			Summary: "List the ended operations, newest first."},
+		{Name: "Recall", Verb: "GET", Path: graph + "/history/{id}", Action: kindAction, Result: envelope,
+			Summary: "Read an operation's record, also if only the history has it."},
 		{Name: "DryRun", Verb: "POST", Path: graph + "/optimize/dry-run", Action: "maintain", Request: takes[DryRunRequest](limit), Result: gives[DryRun](),
 			Summary: "Report what an optimize would do."},
 
@@ -87,14 +93,21 @@ func Routes() []Route {
 			Summary: "Submit an operation at set times, as the caller."},
 		{Name: "Schedules", Verb: "GET", Path: graph + "/schedules", Action: kindAction, Result: gives[ScheduleList](),
 			Summary: "List the schedules, with their last firings."},
-		{Name: "DeleteSchedule", Verb: "DELETE", Path: graph + "/schedules/{name}", Action: kindAction, Result: gives[DeletedSchedule](),
+		{Name: "DeleteSchedule", Verb: "DELETE", Path: schedule, Action: kindAction, Result: gives[DeletedSchedule](),
 			Summary: "Delete a schedule. An operation that it submitted goes on."},
+		{Name: "PauseSchedule", Verb: "POST", Path: schedule + "/pause", Action: kindAction, Result: gives[Schedule](),
+			Summary: "Keep a schedule from firing."},
+		{Name: "ResumeSchedule", Verb: "POST", Path: schedule + "/resume", Action: kindAction,
+			Result: gives[Schedule](), Summary: "Let a paused schedule fire again."},
+		{Name: "RunSchedule", Verb: "POST", Path: schedule + "/run", Action: kindAction, Result: gives[Schedule](),
+			Summary: "Fire a schedule now, as its creator, even if it is paused."},
 
 		{Name: "Status", Verb: "GET", Path: graph + "/status", Action: "read", Result: gives[Status](),
 			Summary: "Describe the graph's tables."},
 		{Name: "Verify", Verb: "POST", Path: graph + "/verify", Action: "read", Request: takes[VerifyRequest](limit), Result: gives[Verification](),
 			Summary: "Check the tables against their files, and write nothing."},
-		{Name: "Log", Verb: "GET", Path: graph + "/commits", Action: "read", Result: gives[CommitList](),
+		{Name: "Log", Verb: "GET", Path: graph + "/commits", Action: "read",
+			Query: reflect.TypeFor[LogQuery](), Result: gives[CommitList](),
 			Summary: "List the retained commits, newest first."},
 		{Name: "LoadFiles", Verb: "POST", Path: graph + "/load", Action: "change", Query: loadQuery, Request: Body{Media: MediaForm}, Result: gives[LoadResult](),
 			Summary: "Load each part of a form as a file."},

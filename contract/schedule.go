@@ -18,8 +18,8 @@ type Schedule struct {
 	Definition ScheduleRequest `json:"definition"`
 	Graph      string          `json:"graph"`
 	Principal  string          `json:"principal"`
-	// Paused is set by Temporal's own tools. NextAt is absent meanwhile.
-	Paused bool       `json:"paused"`
+	Paused     bool            `json:"paused"`
+	// NextAt is absent while the schedule is paused.
 	NextAt *time.Time `json:"next_at,omitzero"`
 	// Missed counts the times that passed with no firing, because Temporal or every worker was away.
 	Missed uint64 `json:"missed"`

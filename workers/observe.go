@@ -15,9 +15,10 @@ import (
 	"github.com/graphkeep/graphkeep/workflows"
 )
 
-// Observe describes a run, which needs no worker. It first ends a run that has
-// waited for one for longer than patience.
-func (t *Temporal) Observe(ctx context.Context, run record.Run, patience time.Duration) (observed operations.Observation, err error) {
+// Observe describes a run, which needs no worker.
+func (t *Temporal) Observe(
+	ctx context.Context, run record.Run, patience time.Duration,
+) (observed operations.Observation, err error) {
 	described, err := t.client.DescribeWorkflowExecution(ctx, run.OperationID, run.RunID)
 	if err != nil {
 		return operations.Observation{Ended: isGone(err)}, ignoreGone(err)
@@ -29,19 +30,20 @@ func (t *Temporal) Observe(ctx context.Context, run record.Run, patience time.Du
 		// An activity that has not heartbeated yet has no progress to show.
 		_ = converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &observed.Progress)
 	}
-	abandoned := waited(described) > patience
+	observed.Unattended = waited(described) > patience
 	for _, child := range described.GetPendingChildren() {
 		progress, idle, err := t.observeTasks(ctx, child.GetWorkflowId(), patience)
 		if ignoreGone(err) != nil {
 			return observed, err
 		}
-		observed.Progress, abandoned = progress, abandoned || idle
+		observed.Progress, observed.Unattended = progress, observed.Unattended || idle
 	}
-	if !abandoned {
-		return observed, nil
-	}
-	err = t.terminate(ctx, run, "no worker took the run up")
-	return operations.Observation{Ended: err == nil}, err
+	return observed, nil
+}
+
+// GiveUp implements operations.Runner.
+func (t *Temporal) GiveUp(ctx context.Context, run record.Run) error {
+	return t.terminate(ctx, run, "no worker took the run up")
 }
 
 // waited is how long a workflow has had work waiting, and none of its activities has had a worker.

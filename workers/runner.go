@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -21,9 +22,12 @@ import (
 
 var _ operations.Runner = (*Temporal)(nil)
 
-// Ready fails if Temporal cannot be reached.
+// Ready fails if Temporal cannot be reached, or lacks the namespace.
 func (t *Temporal) Ready(ctx context.Context) error {
-	_, err := t.client.WorkflowService().GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{})
+	_, err := t.Identity(ctx)
+	if errors.As(err, new(*serviceerror.NamespaceNotFound)) {
+		return errors.Join(fault.Condition("its namespace is gone"), err)
+	}
 	return err
 }
 
@@ -35,12 +39,24 @@ func (t *Temporal) Start(ctx context.Context, order operations.Order) (admission
 		if admission, err = t.start(ctx, order); err == nil || ctx.Err() != nil {
 			break
 		}
+		if isInvalid(err) && t.hasAttributes.Swap(false) {
+			slog.WarnContext(ctx, "workflows go without search attributes until the next start", "error", err)
+		}
 		if _, failed := errors.AsType[*temporal.ApplicationError](err); failed && !closedEarly(err) {
 			break
 		}
 	}
+	if errors.As(err, new(*serviceerror.PermissionDenied)) {
+		// One of the SDK's repeats may have been the first to be denied.
+		if _, describeErr := t.client.DescribeWorkflowExecution(ctx, order.OperationID, ""); isGone(describeErr) {
+			return operations.Admission{Refusal: fault.Report(ctx, slog.Default(), fault.Because(errDenied, err))}, nil
+		}
+	}
 	return admission, err
 }
+
+var errDenied = fault.Unavailable("Temporal denies Update-With-Start, so nothing was accepted; " +
+	"check its version, its setting frontend.enableExecuteMultiOperation, and this server's rights")
 
 func closedEarly(err error) bool {
 	failure, ok := errors.AsType[*temporal.ApplicationError](err)
@@ -55,6 +71,7 @@ func (t *Temporal) start(ctx context.Context, order operations.Order) (admission
 			TaskQueue:                t.taskQueue,
 			WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 			Memo:                     map[string]any{"graph": order.Graph, "actor": order.Actor},
+			TypedSearchAttributes:    t.attributes(order.Graph, order.Actor),
 			StaticSummary:            kind + " of graph " + order.Graph,
 		}, kind, order),
 		UpdateOptions: client.UpdateWorkflowOptions{
@@ -68,6 +85,27 @@ func (t *Temporal) start(ctx context.Context, order operations.Order) (admission
 		err = handle.Get(ctx, &admission)
 	}
 	return admission, err
+}
+
+// Withdraw ends the workflow under an id, and reports whether it had one that no worker ever saw.
+func (t *Temporal) Withdraw(ctx context.Context, id string) (unseen bool, err error) {
+	described, err := t.client.DescribeWorkflowExecution(ctx, id, "")
+	info := described.GetWorkflowExecutionInfo()
+	if err != nil || info.GetCloseTime() != nil {
+		return false, ignoreGone(err)
+	}
+	run := record.Run{OperationID: id, RunID: info.GetExecution().GetRunId()}
+	if err := t.terminate(ctx, run, "the submission was not admitted in time"); err != nil {
+		return false, err
+	}
+	events := t.client.GetWorkflowHistory(ctx, id, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	for events.HasNext() {
+		event, err := events.Next()
+		if err != nil || event.GetEventType() == enums.EVENT_TYPE_WORKFLOW_TASK_STARTED {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // isGone is true only of Temporal's own word that there is no such run.
@@ -92,14 +130,37 @@ func (t *Temporal) Signal(ctx context.Context, run record.Run, by string) error 
 	return t.client.SignalWorkflow(ctx, run.OperationID, run.RunID, workflows.CancelSignal, workflows.CancelRequest{By: by})
 }
 
+// Unpause lets the steps of a run, and its tables' tasks, go on if they were paused with Temporal's tools.
+func (t *Temporal) Unpause(ctx context.Context, run record.Run) error {
+	return ignoreGone(t.unpause(ctx, run.OperationID, run.RunID))
+}
+
+func (t *Temporal) unpause(ctx context.Context, id, runID string) error {
+	described, err := t.client.DescribeWorkflowExecution(ctx, id, runID)
+	for _, pending := range described.GetPendingActivities() {
+		if pending.GetPaused() && err == nil {
+			_, err = t.client.WorkflowService().UnpauseActivity(ctx, &workflowservice.UnpauseActivityRequest{
+				Namespace: t.namespace, Execution: described.GetWorkflowExecutionInfo().GetExecution(),
+				Activity: &workflowservice.UnpauseActivityRequest_Id{Id: pending.GetActivityId()},
+			})
+		}
+	}
+	for _, child := range described.GetPendingChildren() {
+		err = errors.Join(err, t.unpause(ctx, child.GetWorkflowId(), ""))
+	}
+	return err
+}
+
 // EndLeftovers terminates the workflows of a server that was the whole cluster
 // and has stopped, so that none resumes. It must return before a worker polls.
 func (t *Temporal) EndLeftovers(ctx context.Context, keeper *record.Keeper) error {
 	var leftovers []record.Run
-	// Listings lag, so the record is what finds the run that matters. Without a
+	// Listings lag, so the record is what finds the runs that matter. Without a
 	// readable record no run can act.
-	if current, err := keeper.Read(ctx); err == nil && current.Active != nil {
-		leftovers = append(leftovers, current.Active.Run())
+	if current, err := keeper.Read(ctx); err == nil {
+		for _, entry := range current.Running() {
+			leftovers = append(leftovers, entry.Run())
+		}
 	} else if fault.Is(err, contract.CodeServiceUnavailable) {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
@@ -27,6 +26,8 @@ const (
 	// catchUpWindow is how late Temporal may start a firing after it was away.
 	catchUpWindow = 5 * time.Minute
 	firingsShown  = 5
+
+	stoppedInTemporal = "the firing was stopped in Temporal"
 )
 
 func scheduleID(lifetime, name string) string { return "graphkeep-" + lifetime + "-" + name }
@@ -41,14 +42,20 @@ func (t *Temporal) CreateSchedule(ctx context.Context, standing operations.Stand
 		spec.CronExpressions = []string{definition.Cron}
 	}
 	id := scheduleID(standing.Lifetime, definition.Name)
+	note := fmt.Sprintf("%s of graph %s, as %s", definition.Request.Kind, standing.Graph, standing.Actor)
+	attributes := t.attributes(standing.Graph, standing.Actor)
 	_, err := t.client.ScheduleClient().Create(ctx, client.ScheduleOptions{
 		ID: id, Spec: spec, CatchupWindow: catchUpWindow,
 		// One launcher at a time: all the times that were missed come to one firing at most.
 		Overlap: enums.SCHEDULE_OVERLAP_POLICY_SKIP,
-		Note:    fmt.Sprintf("%s of graph %s, as %s", definition.Request.Kind, standing.Graph, standing.Actor),
-		Action:  &client.ScheduleWorkflowAction{ID: id, Workflow: launcherType, Args: []any{standing}, TaskQueue: t.taskQueue},
+		Note:    note, TypedSearchAttributes: attributes,
+		Action: &client.ScheduleWorkflowAction{
+			ID: id, Workflow: launcherType, Args: []any{standing}, TaskQueue: t.taskQueue,
+			TypedSearchAttributes: attributes,
+			StaticSummary:         fmt.Sprintf("Schedule `%s` of graph `%s`", definition.Name, standing.Graph),
+		},
 	})
-	if _, invalid := errors.AsType[*serviceerror.InvalidArgument](err); invalid && definition.Cron != "" {
+	if isInvalid(err) && definition.Cron != "" {
 		return operations.ErrBadCron
 	} else if err != nil && !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
 		return fmt.Errorf("create schedule: %w", err)
@@ -80,6 +87,39 @@ func (t *Temporal) ScheduleNames(ctx context.Context, lifetime string) (names []
 	return names, err
 }
 
+// Standings implements operations.Scheduler.
+func (t *Temporal) Standings(ctx context.Context, lifetime string) (standings []operations.Standing, err error) {
+	names, err := t.ScheduleNames(ctx, lifetime)
+	for _, name := range names {
+		described, err := t.client.ScheduleClient().GetHandle(ctx, scheduleID(lifetime, name)).Describe(ctx)
+		if isGone(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if standing, ours := standingOf(described.Schedule.Action); ours {
+			standings = append(standings, standing)
+		}
+	}
+	return standings, err
+}
+
+// ControlSchedule implements operations.Scheduler.
+func (t *Temporal) ControlSchedule(
+	ctx context.Context, lifetime, name string, verb operations.ScheduleVerb, by string,
+) (err error) {
+	handle := t.client.ScheduleClient().GetHandle(ctx, scheduleID(lifetime, name))
+	switch verb {
+	case operations.PauseSchedule:
+		err = handle.Pause(ctx, client.SchedulePauseOptions{Note: "paused by " + by})
+	case operations.ResumeSchedule:
+		err = handle.Unpause(ctx, client.ScheduleUnpauseOptions{Note: "resumed by " + by})
+	case operations.RunSchedule:
+		err = handle.Trigger(ctx, client.ScheduleTriggerOptions{Overlap: enums.SCHEDULE_OVERLAP_POLICY_BUFFER_ONE})
+	}
+	return scheduleError(err)
+}
+
 // Schedule implements operations.Scheduler.
 func (t *Temporal) Schedule(ctx context.Context, lifetime, name string) (contract.Schedule, error) {
 	described, err := t.client.ScheduleClient().GetHandle(ctx, scheduleID(lifetime, name)).Describe(ctx)
@@ -94,6 +134,9 @@ func (t *Temporal) Schedule(ctx context.Context, lifetime, name string) (contrac
 	schedule := contract.Schedule{
 		Definition: standing.Definition, Graph: standing.Graph, Principal: standing.Actor,
 		Paused: described.Schedule.State.Paused, Missed: uint64(info.NumActionsMissedCatchupWindow + info.NumActionsSkippedOverlap),
+	}
+	if info.LastUpdateAt.After(info.CreatedAt) {
+		schedule.Definition.Cron, schedule.Definition.EverySeconds = timingOf(described.Schedule.Spec)
 	}
 	if len(info.NextActionTimes) > 0 && !schedule.Paused {
 		schedule.NextAt = new(info.NextActionTimes[0].UTC())
@@ -126,8 +169,15 @@ func (t *Temporal) firing(ctx context.Context, action client.ScheduleActionResul
 		firing.Outcome = contract.FiringPending
 	case status == enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
 		err = t.client.GetWorkflow(ctx, id, run).Get(ctx, &firing)
+	case status == enums.WORKFLOW_EXECUTION_STATUS_CANCELED:
+		err = t.client.GetWorkflow(ctx, id, run).Get(ctx, nil)
+		if skipped, ok := errors.AsType[*temporal.CanceledError](err); ok && skipped.HasDetails() {
+			err = skipped.Details(&firing)
+		} else if ok {
+			firing.Reason, err = stoppedInTemporal, nil
+		}
 	default:
-		firing.Reason = "the firing was stopped in Temporal"
+		firing.Reason = stoppedInTemporal
 	}
 	firing.At = action.ScheduleTime.UTC()
 	return firing, ignoreGone(err)

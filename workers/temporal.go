@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
@@ -17,9 +18,10 @@ import (
 
 // Temporal is a connection to the Temporal namespace of one cluster.
 type Temporal struct {
-	client    client.Client
-	namespace string
-	taskQueue string
+	client        client.Client
+	namespace     string
+	taskQueue     string
+	hasAttributes atomic.Bool
 }
 
 // Connection says how to reach Temporal.
@@ -52,7 +54,7 @@ func Dial(ctx context.Context, connection Connection) (*Temporal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to Temporal at %s: %w", connection.Address, err)
 	}
-	return &Temporal{c, options.Namespace, "graphkeep-" + connection.Ledger}, nil
+	return &Temporal{client: c, namespace: options.Namespace, taskQueue: "graphkeep-" + connection.Ledger}, nil
 }
 
 // Close ends the connection.

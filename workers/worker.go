@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/workflows"
 )
+
+// deadlockTimeout keeps a busy machine from being mistaken for a workflow that blocks.
+const deadlockTimeout = 30 * time.Second
 
 // workflowsByKind holds each kind's workflow, whose Temporal type is the kind's name.
 var workflowsByKind = map[contract.OperationKind]func(workflow.Context, operations.Order) (workflows.Summary, error){
@@ -29,6 +33,7 @@ func registerWorkflows(registry worker.WorkflowRegistry) {
 	}
 	registry.RegisterWorkflowWithOptions(workflows.TableTasks, workflow.RegisterOptions{Name: workflows.TableTasksType})
 	registry.RegisterWorkflowWithOptions(workflows.Launch, workflow.RegisterOptions{Name: launcherType})
+	registry.RegisterWorkflowWithOptions(workflows.Notify, workflow.RegisterOptions{Name: notifyType})
 }
 
 // NewWorker assembles a worker for the cluster of service, which admits the firings
@@ -36,8 +41,8 @@ func registerWorkflows(registry worker.WorkflowRegistry) {
 // If Temporal turns it away for good, it stops by itself and calls failed.
 func (t *Temporal) NewWorker(service *operations.Service, failed func(error)) worker.Worker {
 	options := worker.Options{
-		// A busy machine must not be mistaken for a workflow that blocks.
-		DeadlockDetectionTimeout: 30 * time.Second,
+		DeadlockDetectionTimeout: deadlockTimeout,
+		Interceptors:             []interceptor.WorkerInterceptor{&recordQueries{service: service}},
 		// Long enough for a step to hand itself over, and to tell Temporal so.
 		WorkerStopTimeout: 10 * time.Second,
 		OnFatalError:      failed,
@@ -46,7 +51,9 @@ func (t *Temporal) NewWorker(service *operations.Service, failed func(error)) wo
 	// An eager activity would stay with the worker that scheduled it, while others are idle.
 	options.MaxConcurrentActivityExecutionSize, options.DisableEagerActivities = service.Settings.WorkerTasks(), true
 	tasks := worker.New(t.client, workflows.TaskQueueOf(t.taskQueue), options)
-	acts := &activities.Activities{Cluster: service.Cluster, Log: service.Log, Tasks: service.Settings.WorkerTasks()}
+	acts := &activities.Activities{
+		Cluster: service.Cluster, Log: service.Log, Tasks: service.Settings.WorkerTasks(), CheckPass: service.CheckPass,
+	}
 	for _, w := range []worker.Worker{steps, tasks} {
 		registerWorkflows(w)
 		w.RegisterActivity(acts)

@@ -32,13 +32,6 @@ type CancelRequest struct {
 	By string `json:"by,omitzero"`
 }
 
-// Summary is a workflow's result. The record has the rest.
-type Summary struct {
-	State           contract.OperationState `json:"state,omitzero"`
-	PublishedCommit string                  `json:"published_commit,omitzero"`
-	Reason          string                  `json:"reason,omitzero"`
-}
-
 // anonymous stands for whoever cancels through Temporal without an actor's id.
 const anonymous = "temporal"
 
@@ -48,6 +41,7 @@ var acts *activities.Activities
 // operation is the state of one workflow.
 type operation struct {
 	order operations.Order
+	display
 	// requested is set by the first update that asks for this order's admission.
 	requested bool
 	admitted  *activities.Admitted
@@ -59,7 +53,7 @@ type operation struct {
 // run is what every kind shares: admission, cancellation, and a true end for
 // the record. steps returns the operation once it has left the slot.
 func run(ctx workflow.Context, order operations.Order, steps func(workflow.Context, *operation) (*contract.Operation, error)) (Summary, error) {
-	o := &operation{order: order}
+	o := &operation{order: order, display: displayOf(ctx)}
 	// Temporal's own cancel must stop the run as any other does, not abandon its activities.
 	cancellable := ctx
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
@@ -68,7 +62,7 @@ func run(ctx workflow.Context, order operations.Order, steps func(workflow.Conte
 		return Summary{}, err
 	}
 	if !o.admitted.Owner {
-		return Summary{}, o.declined()
+		return Summary{}, o.declined(ctx)
 	}
 	workflow.Go(ctx, func(ctx workflow.Context) { o.relayCancellation(ctx, cancellable.Done()) })
 	ended, err := steps(ctx, o)
@@ -79,9 +73,12 @@ func run(ctx workflow.Context, order operations.Order, steps func(workflow.Conte
 		return Summary{}, err
 	}
 	o.record = ended
-	summary := Summary{ended.State, ended.PublishedCommit, ended.Reason}
-	workflow.SetCurrentDetails(ctx, "")
+	summary := summaryOf(ended)
+	workflow.SetCurrentDetails(ctx, summary.details())
+	o.showOutcome(ctx, summary.outcome())
 	switch {
+	case ended.State == contract.StateCancelled && o.current:
+		return summary, temporal.NewCanceledError(summary)
 	case ended.State == contract.StateCancelled && cancellable.Err() != nil:
 		return summary, cancellable.Err()
 	case ended.State != contract.StateSucceeded && ended.State != contract.StateCancelled:
@@ -100,15 +97,18 @@ func (o *operation) admit(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := workflow.AwaitWithTimeout(ctx, 10*time.Second, func() bool { return o.requested }); err != nil {
-		return err
+	// The update usually comes with the start, and a timer would then only clutter the history.
+	if !o.requested || !o.current {
+		if _, err := workflow.AwaitWithTimeout(ctx, 10*time.Second, func() bool { return o.requested }); err != nil {
+			return err
+		}
 	}
 	if !o.requested {
 		return temporal.NewNonRetryableApplicationError("no submission asked for this run; submit operations through Graphkeep", activities.NotAdmitted, nil)
 	}
 
 	var admitted activities.Admitted
-	request := activities.AdmitRequest{Submission: o.order.Submission, StartedAs: workflow.GetInfo(ctx).OriginalRunID}
+	request := activities.AdmitRequest{Order: o.order, StartedAs: workflow.GetInfo(ctx).OriginalRunID}
 	o.admitErr = workflow.ExecuteLocalActivity(local(ctx, "Record the operation", 3), acts.Admit, request).Get(ctx, &admitted)
 	o.admitted, o.record = &admitted, admitted.Operation
 	return errors.Join(o.admitErr, workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }))
@@ -133,11 +133,15 @@ func (o *operation) words(onGraph, onCatalog string) string {
 	return onGraph
 }
 
-// declined fails the workflow, so that one which completed is always one that ran.
-func (o *operation) declined() error {
+// declined keeps the workflow from completing, so that one which did is always one that ran.
+func (o *operation) declined(ctx workflow.Context) error {
 	reason := "another run has this operation"
 	if o.admitted.Refusal != nil {
 		reason = o.admitted.Refusal.Message
+	}
+	if o.current {
+		o.showOutcome(ctx, OutcomeSkipped)
+		return temporal.NewCanceledError(Summary{Reason: reason})
 	}
 	return temporal.NewNonRetryableApplicationError(reason, activities.NotAdmitted, nil)
 }

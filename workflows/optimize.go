@@ -13,8 +13,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/record"
 )
 
-// spreadChange marks the histories in which a table's tasks were handed out. It is recorded only
-// when that first happens, so a worker of the first release can take up any other run.
+// spreadChange marks the histories in which a table's tasks were handed out.
+// It is recorded when that first happens.
 const spreadChange = "spread-tasks"
 
 // Optimize plans, rewrites slice by slice, and publishes one commit.
@@ -45,6 +45,9 @@ func (o *optimize) run(ctx workflow.Context) error {
 	// For all that the workflow knows from here on, a commit may have landed.
 	if o.step.Cursor.Stop != contract.DeferCancelled {
 		o.record.State = contract.StatePublishing
+	}
+	if o.current && (o.step.Cursor.Stop == contract.DeferCancelled || o.order.Attached) {
+		return o.do(ctx, acts.RecordEnd, "Record the outcome")
 	}
 	return o.do(ctx, acts.PublishCommit, o.words("Publish the staged tables as one commit", "Record the outcome"))
 }

@@ -102,7 +102,7 @@ func (t *target) cleanupDirect(ctx context.Context, request contract.OperationRe
 	}
 	result, err := run(ctx, request, func(progress contract.Progress) { bar.show("running", &progress) })
 	bar.clear()
-	return t.endDirect(d, result, err)
+	return t.endDirect(ctx, d, result, err)
 }
 
 func (d *direct) cleanGraph(

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/graphkeep/graphkeep/internal/coordination"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/server"
 )
 
@@ -34,7 +35,9 @@ func (a *app) rotateKey() *cobra.Command {
 		result := struct {
 			Rows int `json:"rows"`
 		}{rows}
-		return a.print(result, func(p page) { p.line("encrypted %d rows under the new key; only backups still need the old one", rows) })
+		return a.print(result, func(p page) {
+			p.line("encrypted %s under the new key; only backups still need the old one", plural.Count(rows, "row"))
+		})
 	})
 	return command
 }

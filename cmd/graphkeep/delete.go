@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 func (a *app) delete() *cobra.Command {
@@ -23,7 +24,7 @@ func (a *app) delete() *cobra.Command {
 			if result.Deleted == 0 {
 				p.line("no row has such an id, so nothing was committed")
 			} else {
-				p.line("deleted %d rows; main is at %s", result.Deleted, result.Commit)
+				p.line("deleted %s; main is at %s", plural.Count(result.Deleted, "row"), result.Commit)
 			}
 		})
 	})

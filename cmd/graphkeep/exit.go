@@ -10,6 +10,8 @@ import (
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/plural"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/server"
 )
 
@@ -36,19 +38,28 @@ type doubtError struct{ error }
 
 // checkWhole is what --strict asks of a run that succeeded.
 func checkWhole(outcome contract.Outcome, stoppedShort bool) error {
-	failed := outcome.MoreTables[contract.TableFailed]
-	for _, table := range outcome.Tables {
-		if table.Outcome == contract.TableFailed {
-			failed++
-		}
-	}
+	failed := record.CountTables(outcome, contract.TableFailed)
 	switch {
 	case failed > 0:
-		return partialError{fmt.Errorf("%d of the tables failed", failed)}
+		// The names make this line enough by itself, as in cron's mail.
+		return partialError{fmt.Errorf("%s failed: %s", plural.Count(failed, "table"), failedTables(outcome, failed))}
 	case stoppedShort:
 		return partialError{errors.New("the run stopped short")}
 	}
 	return nil
+}
+
+func failedTables(outcome contract.Outcome, count uint64) string {
+	var keys []string
+	for _, table := range outcome.Tables {
+		if table.Outcome == contract.TableFailed {
+			keys = append(keys, table.TypeKey)
+		}
+	}
+	if len(keys) == 0 {
+		return record.UnlistedTables
+	}
+	return someTables(keys, count)
 }
 
 func exitCode(err error) int {

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/graphkeep/graphkeep/internal/maintenance"
 )
 
 // duration is a flag in Go's syntax, with d and w too; a bare number is seconds.
@@ -56,6 +59,21 @@ func (d *duration) milliseconds() *uint64 {
 		return nil
 	}
 	return new(uint64(d.value.Milliseconds()))
+}
+
+// runForFlag adds --run-for, whose help ends with note.
+func runForFlag(flags *pflag.FlagSet, note string, set func(time.Duration)) {
+	flags.Func("run-for", "start no more tables after this `duration`"+durationHelp+note, func(text string) error {
+		var limit duration
+		if err := limit.Set(text); err != nil {
+			return err
+		}
+		if *limit.value < time.Millisecond || *limit.value > maintenance.Untimed {
+			return errors.New("expected from 1ms to 365d")
+		}
+		set(*limit.value)
+		return nil
+	})
 }
 
 // refuseFlags is the usage error for the first of the named flags that was given.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -18,10 +19,13 @@ func (a *app) init() *cobra.Command {
 		Example: "  graphkeep init --target ./data --schema schema.yaml --graph people",
 	}
 	t := a.targetFlag(command)
-	name := command.Flags().String("graph", "main", "the graph's name")
+	name := command.Flags().String("graph", "", "the graph's name (default $GRAPHKEEP_GRAPH, or main)")
 	schemaFile := command.Flags().String("schema", "", "the schema `file`")
 	mandatory(command, "schema")
 	command.RunE = a.action(func(ctx context.Context, _ []string) error {
+		if !command.Flags().Changed("graph") {
+			*name = cmp.Or(a.settings.Graph, "main")
+		}
 		store, err := t.store(ctx)
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 func (a *app) load() *cobra.Command {
@@ -47,7 +48,8 @@ func (a *app) load() *cobra.Command {
 			if result.Commits == 0 {
 				p.line("the input has no rows, so nothing was committed")
 			} else {
-				p.line("loaded %d rows in %d commits; main is at %s", result.Rows, result.Commits, result.Commit)
+				p.line("loaded %s in %s; main is at %s",
+					plural.Count(result.Rows, "row"), plural.Count(result.Commits, "commit"), result.Commit)
 			}
 		})
 	})

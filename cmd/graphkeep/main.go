@@ -44,7 +44,10 @@ func (a *app) root() *cobra.Command {
 	root := group("graphkeep", "Keep Apache Iceberg tables fast",
 		a.demo(), a.serve(), a.worker(), a.ready(), a.cluster(), a.init(),
 		a.register(), a.load(), a.delete(), a.export(), a.get(), a.neighbors(), a.status(), a.verify(), a.logCommand(),
-		a.optimize(), a.rewrite(), a.cleanup(), a.operations(), a.schedule(), a.call(), a.coordination(), a.contract(), a.version())
+		a.optimize(), a.rewrite(), a.cleanup(), a.operations(), a.history(), a.schedule(),
+		a.call(), a.coordination(), a.contract(), a.version())
+	root.Version = buildVersion().String()
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON value on stdout")
 	root.PersistentFlags().StringVar(&a.settingsFile, "settings", "", "a YAML `file` of settings, which variables override")

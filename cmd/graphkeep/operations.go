@@ -56,13 +56,19 @@ func (a *app) onOperation(verb, short string, send func(*client.Graph, context.C
 			return err
 		}
 		answer, err := send(g, ctx, args[0])
-		if err == nil {
-			err = a.printEnvelope(answer)
-		}
-		if err == nil && answer.Operation == nil {
-			err = &client.UndecidedError{OperationID: cell(args[0]), Cause: errors.New("the record does not hold the id; `graphkeep operations list` shows those that it does")}
-		}
-		return err
+		const unknown = "the record does not hold the id; `graphkeep history` keeps older ones"
+		return a.printFound(args[0], answer, err, unknown)
 	})
 	return command
+}
+
+// printFound prints the answer about an id. If that is unknown, it fails with the words given.
+func (a *app) printFound(id string, answer contract.OperationEnvelope, err error, unknown string) error {
+	if err == nil {
+		err = a.printEnvelope(answer)
+	}
+	if err == nil && answer.Operation == nil {
+		err = &client.UndecidedError{OperationID: cell(id), Cause: errors.New(unknown)}
+	}
+	return err
 }

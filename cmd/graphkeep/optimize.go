@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +14,9 @@ import (
 	"github.com/graphkeep/graphkeep/internal/config"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 )
+
+// runForIsDirect is so because the request of an optimize has no field for it.
+const runForIsDirect = "is for a root or --catalog; a server takes it from its setting GRAPHKEEP_OPTIMIZE_RUN_SECONDS"
 
 func (a *app) optimize() *cobra.Command {
 	command := &cobra.Command{
@@ -30,15 +35,20 @@ func (a *app) optimize() *cobra.Command {
 	command.Flags().StringSliceVar(&request.Tables, "tables", nil, tablesHelp)
 	command.Flags().Var(&hold, "max-gate-hold", "how long the run keeps starting tables, and writers may wait")
 	dryRun := command.Flags().Bool("dry-run", false, "show what would be rewritten and why, and write nothing")
+	var runFor time.Duration
+	runForFlag(command.Flags(), ". It "+runForIsDirect, func(limit time.Duration) { runFor = limit })
 	boundFlags := a.boundFlags(command)
 	for _, name := range []string{"tables", "max-gate-hold", "dry-run"} {
 		command.MarkFlagsMutuallyExclusive("operation", name)
 	}
 
 	command.RunE = a.action(func(ctx context.Context, _ []string) error {
+		a.settings.Optimize.RunFor = cmp.Or(runFor, a.settings.Optimize.RunFor)
 		misplaced := refuseFlags(command, "needs a server as --target", waitFlagNames...)
 		if t.served() {
-			misplaced = refuseFlags(command, "is for a root; a server applies its own bounds", boundFlags...)
+			misplaced = cmp.Or(
+				refuseFlags(command, "is for a root; a server applies its own bounds", boundFlags...),
+				refuseFlags(command, runForIsDirect, "run-for"))
 		}
 		switch {
 		case misplaced != nil:
@@ -61,7 +71,7 @@ func (a *app) optimize() *cobra.Command {
 // boundFlags gives each setting that bounds a run a flag, and returns their names.
 func (a *app) boundFlags(command *cobra.Command) (names []string) {
 	for _, setting := range config.All() {
-		if bound, ok := strings.CutPrefix(setting.Name, "OPTIMIZE_"); ok && !strings.Contains(bound, "GATE_HOLD") {
+		if bound, ok := strings.CutPrefix(setting.Name, "OPTIMIZE_"); ok && !strings.HasSuffix(bound, "_SECONDS") {
 			name := strings.ReplaceAll(strings.ToLower(bound), "_", "-")
 			names = append(names, name)
 			command.Flags().Func(name, "on a root, `VALUE`: "+setting.Help, func(value string) error {
@@ -86,7 +96,7 @@ func (t *target) dryRun(ctx context.Context, request contract.DryRunRequest) err
 		return err
 	}
 	return t.print(report, func(p page) {
-		p.tables(report.Tables, true)
+		p.tables(contract.Outcome{Tables: report.Tables, Previewed: new(true)}, true)
 		p.settings(report.Settings)
 		p.line("this is what a run%s would do; nothing was written", ofCommit("on", report.Commit))
 	})
@@ -109,5 +119,5 @@ func (t *target) optimizeDirect(ctx context.Context, tables []string, options *c
 	if errors.Is(err, context.Canceled) && !d.site.Attached() {
 		return errors.New("stopped; nothing was published")
 	}
-	return t.endDirect(d, result, err)
+	return t.endDirect(ctx, d, result, err)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/record"
 )
 
@@ -41,8 +43,12 @@ func (a *app) printEnvelope(answer contract.OperationEnvelope) error {
 
 // endDirect prints a direct run's result, and returns its verdict. A run on a catalog
 // has a result even with an error, since what it did to each table stays done.
-func (t *target) endDirect(d *direct, result record.Result, err error) error {
+func (t *target) endDirect(ctx context.Context, d *direct, result record.Result, err error) error {
 	if err == nil || d.site.Attached() && len(result.Outcome.Tables) > 0 {
+		// A log in JSON is for a collector. One in text would only repeat to a person what is printed next.
+		if t.settings.LogFormat == "json" {
+			record.LogTables(ctx, t.log.With("kind", result.Outcome.Kind, "graph", d.site.Name), result.Outcome)
+		}
 		err = errors.Join(err, t.printDirect(result.Direct(d.site.Name)))
 	}
 	switch {
@@ -77,7 +83,7 @@ func (a *app) warnOfFailures(outcome contract.Outcome) {
 		}
 	}
 	if more := outcome.MoreTables[contract.TableFailed]; more > 0 {
-		a.say("warning: %d more tables failed", more)
+		a.say("warning: %s failed", plural.Count(more, "more table"))
 	}
 	if outcome.Warning != "" {
 		a.say("warning: %s", outcome.Warning)
@@ -85,12 +91,7 @@ func (a *app) warnOfFailures(outcome contract.Outcome) {
 }
 
 func (p page) publication(outcome contract.Outcome, commit string, timings contract.Timings) {
-	optimized := outcome.MoreTables[contract.TableOptimized]
-	for _, table := range outcome.Tables {
-		if table.Outcome == contract.TableOptimized {
-			optimized++
-		}
-	}
+	optimized := record.CountTables(outcome, contract.TableOptimized)
 	switch {
 	case commit != "" && timings.GateHoldMS != nil:
 		p.line("published commit %s; writers were held for %d ms", commit, *timings.GateHoldMS)
@@ -105,12 +106,12 @@ func (p page) publication(outcome contract.Outcome, commit string, timings contr
 
 func (p page) outcome(outcome contract.Outcome) {
 	if outcome.Kind == contract.KindCleanup {
-		p.cleaned(outcome.Tables)
+		p.cleaned(outcome)
 	} else {
-		p.tables(outcome.Tables, outcome.Kind == contract.KindRewrite)
+		p.tables(outcome, outcome.Kind == contract.KindRewrite)
 	}
 	for _, state := range slices.Sorted(maps.Keys(outcome.MoreTables)) {
-		p.line("%d more tables %s", outcome.MoreTables[state], state)
+		p.line("%s %s", plural.Count(outcome.MoreTables[state], "more table"), record.StateWords(outcome, state))
 	}
 	if artifact := outcome.Artifact; artifact != nil && artifact.Outcome != contract.ArtifactUnchanged {
 		p.line("%s", strings.TrimSuffix("adjacency artifact "+string(artifact.Outcome)+": "+artifact.Detail, ": "))
@@ -127,16 +128,17 @@ func (p page) outcome(outcome contract.Outcome) {
 		for _, table := range outcome.Tables {
 			snapshots += *cmp.Or(table.SnapshotsExpired, new(uint64))
 		}
-		history := fmt.Sprintf("%d commits", *outcome.CommitsRemoved)
+		history := plural.Count(*outcome.CommitsRemoved, "commit")
 		if *outcome.CommitsRemoved == 0 && snapshots > 0 {
-			history = fmt.Sprintf("%d snapshots", snapshots)
+			history = plural.Count(snapshots, "snapshot")
 		}
-		p.line("%s %s and %d files (%s)%s", verb, history, *outcome.FilesRemoved, humanize.IBytes(*outcome.BytesRemoved), advice)
+		p.line("%s %s and %s%s", verb, history, sizedFiles(*outcome.FilesRemoved, *outcome.BytesRemoved), advice)
 	}
 }
 
 // cleaned shows the tables that a cleanup takes something from, or says why not.
-func (p page) cleaned(tables []contract.TableOutcome) {
+func (p page) cleaned(outcome contract.Outcome) {
+	tables := outcome.Tables
 	shown := slices.DeleteFunc(slices.Clone(tables), func(t contract.TableOutcome) bool {
 		return t.Outcome == contract.TableUnchanged && t.Detail == ""
 	})
@@ -144,13 +146,21 @@ func (p page) cleaned(tables []contract.TableOutcome) {
 		p.line("TABLE\tOUTCOME\tSNAPSHOTS\tREFS\tFILES\tORPHANS\tSIZE\tDETAIL")
 	}
 	for _, t := range shown {
-		state := strings.Replace(string(t.Outcome), string(contract.TableOptimized), "cleaned", 1)
-		p.line("%s\t%s\t%d\t%d\t%d\t%d\t%s\t%s", cell(t.TypeKey), state, *cmp.Or(t.SnapshotsExpired, new(uint64)),
-			t.RefsExpired, t.FilesRemoved, t.OrphansRemoved, humanize.IBytes(t.BytesRemoved), cell(t.Detail))
+		p.line("%s\t%s\t%d\t%d\t%d\t%d\t%s\t%s", cell(t.TypeKey), record.StateWords(outcome, t.Outcome),
+			*cmp.Or(t.SnapshotsExpired, new(uint64)), t.RefsExpired, t.FilesRemoved, t.OrphansRemoved,
+			humanize.IBytes(t.BytesRemoved), cell(t.Detail))
 	}
-	if len(shown) < len(tables) {
-		p.line("%d tables unchanged", len(tables)-len(shown))
+	p.unchanged(len(tables) - len(shown))
+}
+
+func (p page) unchanged(count int) {
+	if count > 0 {
+		p.line("%s unchanged", plural.Count(count, "table"))
 	}
+}
+
+func sizedFiles(count, bytes uint64) string {
+	return fmt.Sprintf("%s (%s)", plural.Count(count, "file"), humanize.IBytes(bytes))
 }
 
 func (p page) settings(settings []contract.AppliedSetting) {
@@ -164,8 +174,11 @@ func (p page) settings(settings []contract.AppliedSetting) {
 }
 
 // tables gives the effect on each table that has an order or, with sizes, on every one.
-func (p page) tables(tables []contract.TableOutcome, sizes bool) {
-	shown := slices.DeleteFunc(slices.Clone(tables), func(t contract.TableOutcome) bool { return t.Outcome == contract.TableUnchanged })
+func (p page) tables(outcome contract.Outcome, sizes bool) {
+	tables := outcome.Tables
+	shown := slices.DeleteFunc(slices.Clone(tables), func(t contract.TableOutcome) bool {
+		return t.Outcome == contract.TableUnchanged
+	})
 	if len(tables)-len(shown) <= maxUnchangedShown {
 		shown = tables
 	}
@@ -173,12 +186,10 @@ func (p page) tables(tables []contract.TableOutcome, sizes bool) {
 		p.line("TABLE\tOUTCOME\tFRAGMENTS REMOVED\tADDED\tMS\tDETAIL")
 	}
 	for _, t := range shown {
-		p.line("%s\t%s\t%d\t%d\t%d\t%s", cell(t.TypeKey), t.Outcome, t.FragmentsRemoved, t.FragmentsAdded, t.DurationMS,
-			cell(strings.TrimSpace(string(t.Reason)+" "+t.Detail)))
+		p.line("%s\t%s\t%d\t%d\t%d\t%s", cell(t.TypeKey), record.StateWords(outcome, t.Outcome),
+			t.FragmentsRemoved, t.FragmentsAdded, t.DurationMS, cell(strings.TrimSpace(string(t.Reason)+" "+t.Detail)))
 	}
-	if len(shown) < len(tables) {
-		p.line("%d tables unchanged", len(tables)-len(shown))
-	}
+	p.unchanged(len(tables) - len(shown))
 	for _, t := range shown {
 		if t.Effect != nil && (sizes || len(t.Effect.Keys) > 0) {
 			p.effect(cell(t.TypeKey), t.Effect)
@@ -187,8 +198,9 @@ func (p page) tables(tables []contract.TableOutcome, sizes bool) {
 }
 
 func (p page) effect(key string, e *contract.TableEffect) {
-	p.line("%s: %d files (%s) -> %d files (%s)", key, e.FilesBefore, humanize.IBytes(e.BytesBefore), e.FilesAfter, humanize.IBytes(e.BytesAfter))
+	p.line("%s: %s -> %s", key, sizedFiles(e.FilesBefore, e.BytesBefore), sizedFiles(e.FilesAfter, e.BytesAfter))
 	for _, k := range e.Keys {
-		p.line("%s: a filter for one %s reads %.1f%% -> %.1f%% of the bytes", key, cell(k.Column), 100*k.ReadBefore, 100*k.ReadAfter)
+		p.line("%s: a filter for one %s reads %.1f%% -> %.1f%% of the bytes",
+			key, cell(k.Column), 100*k.ReadBefore, 100*k.ReadAfter)
 	}
 }

@@ -41,3 +41,17 @@ func cell(text string) string {
 	}
 	return text
 }
+
+// someTables names the first of count tables, as many as fit a line.
+func someTables(keys []string, count uint64) string {
+	const most = 3
+	var shown []string
+	for _, key := range keys[:min(len(keys), most)] {
+		shown = append(shown, cell(key))
+	}
+	text := strings.Join(shown, ", ")
+	if more := count - uint64(len(shown)); more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -28,7 +29,7 @@ func (a *app) rewrite() *cobra.Command {
 	options := rewriteFlags(command.Flags())
 	dryRun := command.Flags().Bool("dry-run", false, "show what would be rewritten and what that buys, and write nothing")
 	command.MarkFlagsOneRequired("tables", "operation")
-	for _, name := range []string{"tables", "where", "cluster-by", "target-file-bytes", "all", "dry-run"} {
+	for _, name := range []string{"tables", "where", "cluster-by", "target-file-bytes", "all", "run-for", "dry-run"} {
 		command.MarkFlagsMutuallyExclusive("operation", name)
 	}
 
@@ -52,6 +53,7 @@ func (a *app) rewrite() *cobra.Command {
 			return g.Rewrite(ctx, contract.RewriteRequest{
 				OperationID: id, Tables: tables,
 				Where: options.Where, ClusterBy: options.ClusterBy, TargetFileBytes: options.TargetFileBytes, All: options.All,
+				RunForMS: options.RunForMS,
 			}, wait)
 		})
 	})
@@ -72,5 +74,6 @@ func rewriteFlags(flags *pflag.FlagSet) *contract.RewriteOptions {
 		options.TargetFileBytes = &bytes
 		return nil
 	})
+	runForFlag(flags, "", func(limit time.Duration) { options.RunForMS = new(uint64(limit.Milliseconds())) })
 	return options
 }

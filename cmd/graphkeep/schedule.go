@@ -13,7 +13,11 @@ import (
 )
 
 func (a *app) schedule() *cobra.Command {
-	return group("schedule", "Have a server run optimize or cleanup at set times", a.scheduleCreate(), a.scheduleList(), a.scheduleDelete())
+	return group("schedule", "Have a server run optimize or cleanup at set times", a.scheduleCreate(), a.scheduleList(),
+		a.onSchedule("pause", "Keep a schedule from firing", (*client.Graph).PauseSchedule),
+		a.onSchedule("resume", "Let a paused schedule fire again", (*client.Graph).ResumeSchedule),
+		a.onSchedule("run", "Fire a schedule now, even if it is paused", (*client.Graph).RunSchedule),
+		a.scheduleDelete())
 }
 
 // onServer makes the body of a command that needs a graph on a server.
@@ -107,6 +111,24 @@ func (p page) schedules(schedules ...contract.Schedule) {
 		}
 		p.line("%s\t%s\t%s\t%s\t%s\t%d", s.Definition.Name, s.Definition.Request.Kind, when, s.Principal, next, s.Missed)
 	}
+}
+
+// onSchedule is a command that sends one request about a schedule, and prints the schedule.
+func (a *app) onSchedule(
+	verb, short string, send func(*client.Graph, context.Context, string) (contract.Schedule, error),
+) *cobra.Command {
+	command := &cobra.Command{
+		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1),
+		Example: "  graphkeep schedule " + verb + " --target http://127.0.0.1:8080 optimize",
+	}
+	command.RunE = a.graphFlags(command).onServer(func(ctx context.Context, g *client.Graph, args []string) error {
+		schedule, err := send(g, ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.print(schedule, func(p page) { p.schedules(schedule) })
+	})
+	return command
 }
 
 func (a *app) scheduleDelete() *cobra.Command {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -18,13 +19,14 @@ func (a *app) serve() *cobra.Command {
 	}
 	var options server.Options
 	flags := command.Flags()
-	flags.StringVar(&options.Root, "root", "", "the root to serve: a directory or s3://BUCKET/PREFIX (with --catalog, default ./graphkeep-NAME)")
-	flags.StringVar(&options.Bind, "bind", "127.0.0.1:8080", "the API's `address`")
+	flags.StringVar(&options.Root, "root", "", "the root to serve: a directory or s3://BUCKET/PREFIX "+
+		"(default $GRAPHKEEP_ROOT, or with --catalog ./graphkeep-NAME)")
+	flags.StringVar(&options.Bind, "bind", "", "the API's `address` (default $GRAPHKEEP_BIND, or 127.0.0.1:8080)")
 	flags.StringVar(&options.Temporal, "temporal", "",
 		"use the Temporal at this `address` instead of an embedded one; "+temporalVariables)
 	flags.BoolVar(&options.NoWorker, "no-worker", false, "with --temporal, leave the work to separate workers")
 	flags.StringVar(&options.Embedded.Bind, "temporal-bind", "127.0.0.1:7233", "the embedded Temporal's `address`")
-	flags.StringVar(&options.Embedded.UIBind, "ui-bind", "127.0.0.1:8233", "the Temporal web UI's `address`")
+	flags.StringVar(&options.Embedded.UIBind, "ui-bind", "127.0.0.1:8233", "the Temporal web UI's `address`, or off")
 	flags.StringVar(&options.Embedded.StateDir, "state-dir", "",
 		"the `directory` of the embedded databases (default inside a local root)")
 	flags.BoolVar(&options.Init, "init", false, "make an empty cluster if there is no root, and a token if none is set")
@@ -35,6 +37,8 @@ func (a *app) serve() *cobra.Command {
 		}
 	}
 	command.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
+		options.Root = cmp.Or(options.Root, a.settings.Root)
+		options.Bind = cmp.Or(options.Bind, a.settings.Bind)
 		if catalog.chosen() {
 			options.Catalog, err = catalog.connection()
 		} else if options.Root == "" {

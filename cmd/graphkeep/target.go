@@ -44,7 +44,7 @@ func (a *app) targetFlag(command *cobra.Command) *target {
 
 func (a *app) graphFlags(command *cobra.Command) *target {
 	t := a.targetFlag(command)
-	command.Flags().StringVar(&t.graph, "graph", "", "the graph, if there are several")
+	command.Flags().StringVar(&t.graph, "graph", "", "the graph, if there are several (default $GRAPHKEEP_GRAPH)")
 	return t
 }
 
@@ -87,6 +87,7 @@ func (t *target) remote(ctx context.Context) (*client.Graph, error) {
 		return nil, usage("--target must be a server's URL, such as http://127.0.0.1:8080: only a server keeps operations")
 	}
 	remote := t.client()
+	t.graph = cmp.Or(t.graph, t.settings.Graph)
 	if t.graph == "" {
 		list, err := remote.Graphs(ctx)
 		if err != nil {
@@ -117,6 +118,7 @@ func (t *target) direct(ctx context.Context) (*direct, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.graph = cmp.Or(t.graph, t.settings.Graph)
 	state, err := c.State(ctx)
 	if err == nil && t.graph == "" {
 		t.graph, err = cluster.OnlyGraph(state.Names())
@@ -158,7 +160,7 @@ func (t *target) onGraph(body func(ctx context.Context, g graphData, args []stri
 type graphData interface {
 	Status(context.Context) (contract.Status, error)
 	Verify(context.Context, contract.VerifyRequest) (contract.Verification, error)
-	Log(context.Context) (contract.CommitList, error)
+	LogPage(context.Context, contract.LogQuery) (contract.CommitList, error)
 	Load(context.Context, client.LoadOptions, iter.Seq2[client.File, error]) (contract.LoadResult, error)
 	Delete(context.Context, contract.DeleteRequest) (contract.DeleteResult, error)
 	Export(context.Context, contract.ExportRequest, io.Writer) error
@@ -183,8 +185,8 @@ func (d *direct) Verify(ctx context.Context, request contract.VerifyRequest) (co
 	return maintenance.Verify(ctx, d.site.Warehouse(""), request, d.app.log)
 }
 
-func (d *direct) Log(ctx context.Context) (contract.CommitList, error) {
-	return dataset.Log(ctx, d.site.Graph)
+func (d *direct) LogPage(ctx context.Context, query contract.LogQuery) (contract.CommitList, error) {
+	return dataset.Log(ctx, d.site.Graph, query)
 }
 
 func (d *direct) Load(ctx context.Context, options client.LoadOptions, files iter.Seq2[client.File, error]) (contract.LoadResult, error) {

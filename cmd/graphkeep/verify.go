@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 func (a *app) verify() *cobra.Command {
@@ -48,15 +49,17 @@ func (p page) verification(report contract.Verification) {
 			p.line("  remedy: %s", cell(fault.Remedy))
 		}
 		if table.MoreFaults > 0 {
-			p.line("%s: %d more faults", key, table.MoreFaults)
+			p.line("%s: %s", key, plural.Count(table.MoreFaults, "more fault"))
 		}
 		if table.UnreadFiles > 0 {
-			p.line("%s: %d files are in a form that cannot be read, so only their sizes were checked", key, table.UnreadFiles)
+			p.line("%s: %s in a form that cannot be read, so only sizes were checked",
+				key, plural.Count(table.UnreadFiles, "file")+plural.Word(table.UnreadFiles, " is", " are"))
 		}
 		if len(table.Faults) > 0 {
 			unsound++
 		}
 		files += table.Files
 	}
-	p.line("checked %d tables and %d files%s: %d tables have faults", len(report.Tables), files, ofCommit("at", report.Commit), unsound)
+	p.line("checked %s and %s%s: %s %s faults", plural.Count(len(report.Tables), "table"), plural.Count(files, "file"),
+		ofCommit("at", report.Commit), plural.Count(unsound, "table"), plural.Word(unsound, "has", "have"))
 }

@@ -8,18 +8,25 @@ import (
 	"github.com/spf13/cobra"
 )
 
+type version struct {
+	Version string `json:"version"`
+	Go      string `json:"go"`
+}
+
+func buildVersion() version {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return version{info.Main.Version, runtime.Version()}
+	}
+	return version{"(devel)", runtime.Version()}
+}
+
+func (v version) String() string { return "graphkeep " + v.Version + ", built with " + v.Go }
+
 func (a *app) version() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs, Example: "  graphkeep version",
 		RunE: a.action(func(context.Context, []string) error {
-			version := struct {
-				Version string `json:"version"`
-				Go      string `json:"go"`
-			}{"(devel)", runtime.Version()}
-			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-				version.Version = info.Main.Version
-			}
-			return a.print(version, func(p page) { p.line("graphkeep %s, built with %s", version.Version, version.Go) })
+			return a.print(buildVersion(), func(p page) { p.line("%s", buildVersion()) })
 		}),
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -16,11 +17,16 @@ func (a *app) worker() *cobra.Command {
 	}
 	var options server.Options
 	flags := command.Flags()
-	flags.StringVar(&options.Root, "root", "", "the cluster's root: a directory or s3://BUCKET/PREFIX")
+	flags.StringVar(&options.Root, "root", "",
+		"the cluster's root: a directory or s3://BUCKET/PREFIX (default $GRAPHKEEP_ROOT)")
 	flags.StringVar(&options.Temporal, "temporal", "", "Temporal's `address`; "+temporalVariables)
 	flags.StringVar(&options.Bind, "bind", "", "answer /healthz, /readyz and /metrics at this `address`")
-	mandatory(command, "root", "temporal")
+	mandatory(command, "temporal")
 	command.RunE = a.action(func(ctx context.Context, _ []string) error {
+		options.Root = cmp.Or(options.Root, a.settings.Root)
+		if options.Root == "" {
+			return usage("--root is needed")
+		}
 		if options.Temporal == "" {
 			return usage("--temporal is empty; give Temporal's host and port")
 		}

@@ -4,23 +4,34 @@ groups:
   - name: graphkeep
     rules:
       - alert: GraphkeepNoRecentOptimize
-        # The record retains 32 ended operations, so the last success is taken over time.
+        # The last_ series cover only the last 32 operations, so the last success is taken over time.
         expr: >
-          max by (job, graph) (graphkeep_graph_tables) unless on (job, graph)
+          max by (job, graph) (graphkeep_graph_info) unless on (job, graph)
           (time() - max_over_time(graphkeep_last_success_timestamp_seconds{kind="optimize"}[1d]) < 86400)
         for: 1h
         annotations:
           summary: No optimize of graph {{ $labels.graph }} has succeeded for a day.
       - alert: GraphkeepOperationFailed
-        expr: max by (job, graph, kind) (graphkeep_last_operation_state{state=~"failed|interrupted"}) > 0
+        expr: max by (job, graph, kind) (graphkeep_last_operation_state{state=~"failed|interrupted|unsettled"}) > 0
         annotations:
-          summary: The last {{ $labels.kind }} of graph {{ $labels.graph }} did not succeed; `graphkeep operations list` says why.
-      - alert: GraphkeepTablesFailed
-        expr: max by (job, graph) (graphkeep_last_optimize_tables{outcome="failed"}) > 0
+          summary: The last {{ $labels.kind }} of graph {{ $labels.graph }} did not succeed; see `graphkeep history`.
+      - alert: GraphkeepTableFailed
+        # It fires until a run finds that table well.
+        expr: max by (job, graph, kind, table) (graphkeep_table_trouble{outcome="failed"}) > 0
         annotations:
-          summary: The last optimize of graph {{ $labels.graph }} failed on {{ $value }} tables.
+          summary: Table {{ $labels.table }} of graph {{ $labels.graph }} failed in its last {{ $labels.kind }}.
+      - alert: GraphkeepTableDeferred
+        # A conflict or a ceiling keeps this table from its turn.
+        expr: max by (job, graph, kind, table) (graphkeep_table_trouble{outcome="deferred"}) > 0
+        for: 1d
+        annotations:
+          summary: Each {{ $labels.kind }} has deferred table {{ $labels.table }} of graph {{ $labels.graph }} for a day.
       - alert: GraphkeepTablesDeferred
-        expr: max by (job, graph) (graphkeep_last_optimize_tables{outcome="deferred"}) > 0
+        # Runs keep using up their time or their budget. The tables that the rule above names are not counted.
+        expr: >
+          max by (job, graph) (graphkeep_last_optimize_tables{outcome="deferred"}) > 0 unless on (job, graph)
+          max by (job, graph) (graphkeep_last_optimize_tables{outcome="deferred"})
+          <= count by (job, graph) (max by (job, graph, table) (graphkeep_table_trouble{kind="optimize", outcome="deferred"}))
         for: 1d
         annotations:
           summary: Every optimize of graph {{ $labels.graph }} has deferred tables for a day.
@@ -43,11 +54,21 @@ groups:
       - alert: GraphkeepOperationStuck
         expr: max by (job) (graphkeep_active_operation_age_seconds) > 7200
         annotations:
-          summary: One operation has held the slot for two hours; look it up, and check the workers.
+          summary: One operation has held a slot for two hours; look it up, and check the workers.
       - alert: GraphkeepFiringsRefused
         expr: sum by (job, kind, code) (increase(graphkeep_schedule_firings_total{outcome!="submitted", code!="too_many_requests"}[1h])) > 0
         annotations:
           summary: A scheduled {{ $labels.kind }} was refused, and not for a busy slot; `graphkeep schedule list` says why.
+      - alert: GraphkeepFiringsStarved
+        # A firing waits for a slot until the next is due, so one that is skipped as busy has lost a whole interval.
+        expr: sum by (job, kind) (increase(graphkeep_schedule_firings_total{code="too_many_requests"}[1h])) > 0
+        annotations:
+          summary: A scheduled {{ $labels.kind }} found no slot before the next was due; add slots, or fire less often.
+      - alert: GraphkeepWebhooksFailing
+        expr: sum by (job) (increase(graphkeep_webhook_attempts_total{delivered="false"}[15m])) > 0
+        for: 30m
+        annotations:
+          summary: Webhooks are not being delivered; the log says why.
       - alert: GraphkeepRootUnreadable
         expr: graphkeep_root_readable == 0
         for: 5m

@@ -3,6 +3,7 @@
 package access
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -11,10 +12,35 @@ import (
 	"unicode"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/fault"
 )
 
 // MaxActorBytes bounds an actor's id.
 const MaxActorBytes = 128
+
+// ErrUnknownToken refuses a request whose token names nobody.
+var ErrUnknownToken = fault.New(contract.CodeUnauthorized,
+	"the request has no valid bearer token; commands send GRAPHKEEP_BEARER_TOKEN")
+
+// Authenticator finds the actor of a bearer token.
+type Authenticator interface {
+	Actor(ctx context.Context, token string) (string, error)
+}
+
+// FirstOf asks each in turn, until one knows the token.
+type FirstOf []Authenticator
+
+// Actor implements Authenticator.
+func (all FirstOf) Actor(ctx context.Context, token string) (string, error) {
+	for _, one := range all {
+		if actor, err := one.Actor(ctx, token); !errors.Is(err, ErrUnknownToken) {
+			return actor, err
+		}
+	}
+	return "", ErrUnknownToken
+}
 
 // Tokens maps bearer tokens to actors. It keeps only their hashes.
 type Tokens struct {
@@ -30,7 +56,8 @@ type grant struct {
 func ParseTokens(text string) (*Tokens, error) {
 	var byActor map[string]string
 	if err := json.Unmarshal([]byte(text), &byActor); err != nil || len(byActor) == 0 {
-		return nil, errors.New(`expected a JSON object that names each actor once, as in {"scheduler": "its-token"}`)
+		return nil, errors.New(
+			`expected a JSON object that names each actor once, as in {"scheduler": "its-token"}`)
 	}
 	tokens, owners := &Tokens{}, map[string]string{}
 	for actor, token := range byActor {
@@ -51,20 +78,22 @@ func ParseTokens(text string) (*Tokens, error) {
 
 // CheckActor refuses an id that does not look opaque, since actors appear in records.
 func CheckActor(actor string) error {
-	personal := strings.ContainsFunc(actor, func(r rune) bool { return r == '@' || unicode.IsSpace(r) || !unicode.IsPrint(r) })
-	if personal || actor == "" || len(actor) > MaxActorBytes {
-		return fmt.Errorf("actor %.40q must be an opaque id of 1 to %d bytes, with no @ or white space", actor, MaxActorBytes)
+	personal := func(r rune) bool { return r == '@' || unicode.IsSpace(r) || !unicode.IsPrint(r) }
+	if strings.ContainsFunc(actor, personal) || actor == "" || len(actor) > MaxActorBytes {
+		return fmt.Errorf("actor %.40q must be an opaque id of 1 to %d bytes, with no @ or white space",
+			actor, MaxActorBytes)
 	}
 	return nil
 }
 
 // Actor resolves a token, in a time that does not depend on how much of it is right.
-func (t *Tokens) Actor(token string) (actor string, known bool) {
+func (t *Tokens) Actor(_ context.Context, token string) (actor string, err error) {
 	hash := sha256.Sum256([]byte(token))
+	err = ErrUnknownToken
 	for _, g := range t.grants {
 		if subtle.ConstantTimeCompare(hash[:], g.hash[:]) == 1 {
-			actor, known = g.actor, true
+			actor, err = g.actor, nil
 		}
 	}
-	return actor, known
+	return actor, err
 }

@@ -69,5 +69,5 @@ func TestRepairForgetsARunOnACatalogAndRefusesItsID(t *testing.T) {
 	repaired, _, err := c.Repair(t.Context())
 	require.NoError(t, err)
 	require.Empty(t, repaired.Entries())
-	require.ErrorContains(t, repaired.Admissible(run.OperationID, time.Now()), contract.PrefixIDExpired)
+	require.ErrorContains(t, repaired.Admissible(record.Submission{OperationID: run.OperationID}, time.Now()), contract.PrefixIDExpired)
 }

@@ -222,8 +222,11 @@ func (c *Cluster) OpenRuns(g *graph.Graph, own string) func(context.Context) ([]
 			run := reclaim.OpenRun{Nonce: entry.Nonce, Claim: entry.Claim}
 			if entry.Nonce == own {
 				run.Claim, run.Input = nil, cmp.Or(entry.Claim, &record.Claim{}).Commit
-			} else if entry == current.Active {
+			} else if current.Holds(entry.Run()) {
 				run.Input = entry.InputCommit
+				if entry.State == contract.StateAccepted {
+					run.Since = entry.AcceptedAt
+				}
 			}
 			runs = append(runs, run)
 		}

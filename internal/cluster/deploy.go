@@ -209,7 +209,8 @@ func (c *Cluster) install(ctx context.Context, d *deployment) error {
 func (c *Cluster) awaitRun(ctx context.Context, lifetime string) error {
 	for deadline := time.Now().Add(cancelWait); time.Now().Before(deadline); {
 		current, err := c.Record.Read(ctx)
-		if err != nil || current.Active == nil || current.Active.SchemaIdentityDomain != lifetime {
+		onGraph := func(entry *record.Entry) bool { return entry.SchemaIdentityDomain == lifetime }
+		if err != nil || !slices.ContainsFunc(current.Running(), onGraph) {
 			return err
 		}
 		if err := storage.Sleep(ctx, 50*time.Millisecond); err != nil {

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -44,7 +44,8 @@ type graphChange struct {
 
 func checkName(name string) error {
 	if !graphNameSyntax.MatchString(name) {
-		return fault.Invalid("the graph name %.80q is not 1 to 64 ASCII letters, digits, _ and -, starting with a letter or digit", name)
+		return fault.Invalid("the graph name %.80q is not 1 to 64 ASCII letters, digits, _ and -, "+
+			"starting with a letter or digit", name)
 	}
 	return nil
 }
@@ -60,10 +61,19 @@ func parseGraph(declared contract.GraphDeclaration) (graphChange, error) {
 	return graphChange{Name: declared.Name, Lifetime: graph.NewID(), Schema: schema}, nil
 }
 
+// checkPolicy validates only a new text, so that a policy which an earlier release stored blocks no other change.
+func checkPolicy(state *State, text string) error {
+	policy, err := access.ParsePolicy(text)
+	if err != nil || text == state.PolicyText {
+		return err
+	}
+	return policy.Validate()
+}
+
 // plan compares a request with state and its graphs. It writes nothing.
 func (c *Cluster) plan(ctx context.Context, state *State, request contract.DeploymentRequest) (*deployment, error) {
 	d := &deployment{ID: graph.NewID(), After: state.Deployment, Policy: request.Policy, changes: []contract.Change{}}
-	if _, err := access.ParsePolicy(request.Policy); err != nil {
+	if err := checkPolicy(state, request.Policy); err != nil {
 		return nil, err
 	}
 	wanted := map[string]bool{}
@@ -76,12 +86,16 @@ func (c *Cluster) plan(ctx context.Context, state *State, request contract.Deplo
 			return nil, fault.Invalid("graph %q is declared twice", change.Name)
 		}
 		if _, isAttached := state.Catalogs[change.Name]; isAttached {
-			return nil, fault.Invalid("%q is an attached catalog; detach it before a graph takes its name", change.Name)
+			return nil, fault.Invalid("%q is an attached catalog; detach it before a graph takes its name",
+				change.Name)
 		}
 		wanted[change.Name] = true
 		if lifetime, exists := state.Graphs[change.Name]; !exists {
 			d.Create = append(d.Create, change)
-			d.changes = append(d.changes, contract.Change{Kind: contract.ChangeCreateGraph, Graph: change.Name, Detail: fmt.Sprintf("%d tables", len(change.Schema))})
+			d.changes = append(d.changes, contract.Change{
+				Kind: contract.ChangeCreateGraph, Graph: change.Name,
+				Detail: plural.Count(len(change.Schema), "table"),
+			})
 		} else if err := d.planAlteration(ctx, c.Lifetime(change.Name, lifetime), change); err != nil {
 			return nil, err
 		}
@@ -97,7 +111,8 @@ func (c *Cluster) plan(ctx context.Context, state *State, request contract.Deplo
 			continue
 		}
 		if !request.AllowDelete {
-			return nil, fault.Invalid("graph %q is no longer declared, which would delete all its data; nothing was changed. Pass --allow-delete if you mean that", name)
+			return nil, fault.Invalid("graph %q is no longer declared, which would delete all its data; "+
+				"nothing was changed. Pass --allow-delete if you mean that", name)
 		}
 		d.Delete = append(d.Delete, graphChange{Name: name, Lifetime: state.Graphs[name]})
 		d.changes = append(d.changes, contract.Change{Kind: contract.ChangeDeleteGraph, Graph: name})

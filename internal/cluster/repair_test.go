@@ -35,5 +35,5 @@ func TestRepairForgetsARunWhoseHistoryHasExpired(t *testing.T) {
 	repaired, _, err := g.Cluster.Repair(t.Context())
 	require.NoError(t, err)
 	require.Nil(t, repaired.Find(id), "interrupted would be untrue, and nothing can show what is true")
-	require.ErrorContains(t, repaired.Admissible(id, time.Now()), contract.PrefixIDExpired)
+	require.ErrorContains(t, repaired.Admissible(record.Submission{OperationID: id}, time.Now()), contract.PrefixIDExpired)
 }

@@ -43,6 +43,20 @@ func (s Site) Catalog(nonce string) *attached.Catalog {
 	return attached.New(options)
 }
 
+// Keys returns the keys of the tables that a request selects, or for nil all of them.
+func (s Site) Keys(ctx context.Context, asked []string) (keys []string, err error) {
+	w := s.Warehouse("")
+	err = warehouse.View(ctx, w, func(pin warehouse.Pin) error {
+		listed, err := w.List(ctx, pin, asked)
+		keys = make([]string, len(listed))
+		for i, table := range listed {
+			keys[i] = table.TypeKey
+		}
+		return err
+	})
+	return keys, err
+}
+
 // Journal is an attached site's part of the root.
 func (s Site) Journal() storage.Store { return s.catalog.Journal }
 

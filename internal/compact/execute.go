@@ -13,6 +13,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
 
@@ -160,7 +161,8 @@ func (e *executor) pack(files []iceberg.DataFile) (packed []tables.Packed, err e
 func checkRows(written, live int64) error {
 	if written != live {
 		return fault.New(contract.CodeInternal,
-			"the rewrite holds %d rows and its sources hold %d live rows, so it was not published", written, live)
+			"the rewrite holds %s and its sources hold %s, so it was not published",
+			plural.Count(written, "row"), plural.Count(live, "live row"))
 	}
 	return nil
 }

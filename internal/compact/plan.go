@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/tables"
 )
 
@@ -359,21 +360,28 @@ func (p *Plan) Reasons() string {
 		}
 	}
 	var reasons []string
-	add := func(count int64, format string) {
+	add := func(format string, count int64, noun string) {
 		if count > 0 {
-			reasons = append(reasons, fmt.Sprintf(format, count))
+			reasons = append(reasons, fmt.Sprintf(format, plural.Count(count, noun)))
 		}
 	}
-	add(p.Size.Files-sorted-moved, map[bool]string{false: "rewrite %d small or partly deleted fragments", true: "rewrite %d fragments"}[p.rules.Reshapes])
-	add(sorted, map[bool]string{false: "sort %d fragments", true: "cluster %d fragments"}[len(p.order.ClusterBy) > 0])
-	add(moved, "move the rows of %d fragments to the current partition spec")
-	add(dropped, "drop %d deleted rows")
-	add(folded, "fold %d delete files")
-	add(int64(len(p.equality.Dangling(p.kept))), "apply %d equality delete files")
-	add(searched, "turn the equality deletes of %d kept fragments into positions")
-	add(int64(len(p.unexamined)), "examine %d fragments that the first release wrote")
-	add(p.Size.IndexRows, "index %d rows")
-	add(linked, "add %d kept fragments to the adjacency artifact")
+	merged, ordering := "small or partly deleted fragment", "sort %s"
+	if p.rules.Reshapes {
+		merged = "fragment"
+	}
+	if len(p.order.ClusterBy) > 0 {
+		ordering = "cluster %s"
+	}
+	add("rewrite %s", p.Size.Files-sorted-moved, merged)
+	add(ordering, sorted, "fragment")
+	add("move the rows of %s to the current partition spec", moved, "fragment")
+	add("drop %s", dropped, "deleted row")
+	add("fold %s", folded, "delete file")
+	add("apply %s", int64(len(p.equality.Dangling(p.kept))), "equality delete file")
+	add("turn the equality deletes of %s into positions", searched, "kept fragment")
+	add("examine %s that the first release wrote", int64(len(p.unexamined)), "fragment")
+	add("index %s", p.Size.IndexRows, "row")
+	add("add %s to the adjacency artifact", linked, "kept fragment")
 	if work := p.contents.ManifestWork(); work != "" {
 		reasons = append(reasons, work)
 	}

@@ -74,6 +74,12 @@ func TestEachSettingParsesFromEachSource(t *testing.T) {
 		{"COORDINATION_KEY", strings.Repeat("ab", 32), "abab", func(s *Settings) { s.Coordination.Keys = strings.Repeat("ab", 32) }},
 		{"COORDINATION_KEY_FILE", "key", "", func(s *Settings) { s.Coordination.KeyFile = "key" }},
 		{"TARGET", "./data", "", func(s *Settings) { s.Target = "./data" }},
+		{"GRAPH", "g", "", func(s *Settings) { s.Graph = "g" }},
+		{"ROOT", "./data", "", func(s *Settings) { s.Root = "./data" }},
+		{"BIND", "127.0.0.1:1", "", func(s *Settings) { s.Bind = "127.0.0.1:1" }},
+		{"OPERATION_SLOTS", "16", "0 17 " + notCounts, func(s *Settings) { s.Slots = 16 }},
+		{"OPERATION_HISTORY_SECONDS", "1", "0 " + notCounts, func(s *Settings) { s.History = time.Second }},
+		{"OPTIMIZE_RUN_SECONDS", "1", "0 " + notCounts, func(s *Settings) { s.Optimize.RunFor = time.Second }},
 		{"BEARER_TOKEN", "0123", "", func(s *Settings) { s.BearerToken = "0123" }},
 		{"LOG_LEVEL", "debug", "loud", func(s *Settings) { s.LogLevel = slog.LevelDebug }},
 		{"LOG_FORMAT", "json", "xml", func(s *Settings) { s.LogFormat = "json" }},
@@ -136,5 +142,26 @@ func TestSettingsThatStopStartup(t *testing.T) {
 			require.ErrorContains(t, err, says)
 			require.NotContains(t, err.Error(), secret)
 		})
+	}
+}
+
+func TestBadWebhookSettingsAreNotQuoted(t *testing.T) {
+	const address, key = "https://hooks.example.com/s3cret", "s3cretAAAAAAAAAAAAAAAAAAAAAAAAAA"
+	for _, c := range []struct{ address, key, says string }{
+		{address, "", "set both"},
+		{"", key, "set both"},
+		{"hooks.example.com/s3cret", key, "WEBHOOK_URL: expected an http or https URL"},
+		{"ftp://hooks.example.com/s3cret", key, "WEBHOOK_URL: expected an http or https URL"},
+		{address + "/%zz", key, "WEBHOOK_URL: expected an http or https URL"},
+		{address, key + "!", "WEBHOOK_SECRET: expected at least 24 bytes"},
+		{address, "whsec_" + key[:28], "WEBHOOK_SECRET: expected at least 24 bytes"},
+		{address, key[:30] + "==", "WEBHOOK_SECRET: expected at least 24 bytes"},
+	} {
+		environment(t, prefix+webhookURLName, c.address, prefix+webhookSecretName, c.key)
+		settings, err := Load("", nil)
+		require.NoError(t, err)
+		_, err = settings.Webhook()
+		require.ErrorContains(t, err, c.says)
+		require.NotContains(t, err.Error(), "s3cret")
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -129,6 +131,20 @@ func prefixes(field *[]string) func(string) error {
 			*field = append(*field, location)
 		}
 		return nil
+	}
+}
+
+// secureURL takes an address whose answers nobody on the way can change.
+func secureURL(field *string) func(string) error {
+	return func(value string) error {
+		*field = strings.TrimSpace(value)
+		if address, err := url.Parse(*field); err == nil && address.Host != "" {
+			local := address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()
+			if address.Scheme == "https" || address.Scheme == "http" && local {
+				return nil
+			}
+		}
+		return errors.New("expected an https URL, or an http one on this machine")
 	}
 }
 

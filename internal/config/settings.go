@@ -4,25 +4,28 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"net/url"
 	"runtime"
 	"time"
 
-	"github.com/graphkeep/graphkeep/internal/access"
 	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/coordination/seal"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
-	"github.com/graphkeep/graphkeep/internal/textfile"
+	"github.com/graphkeep/graphkeep/internal/webhook"
 )
 
 // Settings is every setting, defaulted and validated.
 type Settings struct {
 	OperationRoutes bool
+	// Slots is how many operations may run at once.
+	Slots int64
+	// History is how long an ended operation is kept.
+	History time.Duration
 	// ResolutionWalkLimit is how many commits one attempt reads to settle a publication in doubt.
 	ResolutionWalkLimit int64
 	// AdmissionTimeout is how long a submission waits for a definite answer.
@@ -42,14 +45,18 @@ type Settings struct {
 	// MetricsActor is the one actor who may read the metrics.
 	MetricsActor string
 
-	Target      string
+	// These are the defaults of flags.
+	Target, Graph, Root, Bind string
+
 	BearerToken string
 	LogLevel    slog.Level
 	LogFormat   string
 
-	workerTasks, memoryBytes    int64
-	tokensJSON, tokensFile      string
-	certificateFile, tlsKeyFile string
+	workerTasks, memoryBytes     int64
+	tokensJSON, tokensFile       string
+	certificateFile, tlsKeyFile  string
+	issuer, audience, actorClaim string
+	webhookURL, webhookSecret    string
 }
 
 // The names of the settings that others are checked against.
@@ -58,10 +65,10 @@ const (
 	maxGateHoldName    = "OPTIMIZE_MAX_GATE_HOLD_SECONDS"
 	maxSourceBytesName = "OPTIMIZE_MAX_SOURCE_BYTES"
 	runSourceBytesName = "OPTIMIZE_RUN_SOURCE_BYTES"
-	tokensJSONName     = "SERVER_BEARER_TOKENS_JSON"
 	keyName            = "COORDINATION_KEY"
 	keyFileName        = "COORDINATION_KEY_FILE"
-	tokensFileName     = "SERVER_BEARER_TOKENS_FILE"
+	webhookURLName     = "WEBHOOK_URL"
+	webhookSecretName  = "WEBHOOK_SECRET"
 )
 
 // table binds each setting's name to its field.
@@ -69,11 +76,14 @@ func (s *Settings) table() []Setting {
 	const unlimited = math.MaxInt64
 	return []Setting{
 		{"OPERATION_ROUTES", "false", "serve the operation routes", boolean(&s.OperationRoutes)},
+		{"OPERATION_SLOTS", "1", "operations that may run at once", number(&s.Slots, 1, record.MaxSlots)},
+		{"OPERATION_HISTORY_SECONDS", "7776000", "how long an ended operation is kept", seconds(&s.History, 1)},
 		{"OPERATION_RESOLUTION_WALK_LIMIT", "256", "commits read in one attempt to settle a publication", number(&s.ResolutionWalkLimit, 1, unlimited)},
 		{"OPERATION_ADMISSION_TIMEOUT_SECONDS", "10", "how long a submission waits for a definite answer", seconds(&s.AdmissionTimeout, 1)},
 		{"OPERATION_WORKER_ABSENCE_SECONDS", "300", "how long a run waits for a worker", seconds(&s.WorkerAbsence, 1)},
 		{gateHoldName, "60", "the gate hold of a request that names none", seconds(&s.Optimize.GateHold, 0)},
 		{maxGateHoldName, "300", "the largest gate hold that a request may name", seconds(&s.MaxGateHold, 0)},
+		{"OPTIMIZE_RUN_SECONDS", "", "how long an optimize keeps starting tables", seconds(&s.Optimize.RunFor, 1)},
 		{"OPTIMIZE_TARGET_FILE_BYTES", "134217728", "the size to merge fragments up to", number(&s.Optimize.TargetFileBytes, maintenance.MinTargetBytes, maintenance.MaxTargetBytes)},
 		{"OPTIMIZE_DELETED_PERCENT", "10", "the share of deleted rows at which a large fragment is rewritten", number(&s.Optimize.DeletedPercent, 0, 100)},
 		{"OPTIMIZE_ARTIFACT_WRITE_LIMIT_BYTES", "536870912", "the most adjacency artifact that one run writes", number(&s.Optimize.ArtifactBytes, 0, unlimited)},
@@ -96,10 +106,18 @@ func (s *Settings) table() []Setting {
 		{keyFileName, "", "the file of those keys, if not coordination.key in the state directory", text(&s.Coordination.KeyFile)},
 		{tokensFileName, "", "a file with a JSON object of actor to token", text(&s.tokensFile)},
 		{tokensJSONName, "", "a JSON object of actor to token", text(&s.tokensJSON)},
+		{issuerName, "", "also take the tokens of this OpenID Connect issuer", secureURL(&s.issuer)},
+		{audienceName, "", "the audience that those tokens must have", text(&s.audience)},
+		{"OIDC_ACTOR_CLAIM", "sub", "the claim that names their actor", text(&s.actorClaim)},
+		{webhookURLName, "", "where to post failed operations and tables", text(&s.webhookURL)},
+		{webhookSecretName, "", "the key that signs those posts, in base64", text(&s.webhookSecret)},
 		{certificateFileName, "", "serve the API over TLS, with the certificate chain in this PEM file", text(&s.certificateFile)},
 		{tlsKeyFileName, "", "the PEM file of that certificate's private key", text(&s.tlsKeyFile)},
 		{"METRICS_ACTOR", "metrics", "the actor whose token reads /metrics", text(&s.MetricsActor)},
 		{"TARGET", "", "the default of --target", text(&s.Target)},
+		{"GRAPH", "", "the default of --graph", text(&s.Graph)},
+		{"ROOT", "", "the default of --root", text(&s.Root)},
+		{"BIND", "127.0.0.1:8080", "the default of a server's --bind", text(&s.Bind)},
 		{"BEARER_TOKEN", "", "the token that commands send to a server", text(&s.BearerToken)},
 		{"LOG_LEVEL", "info", "debug, info, warn or error", level(&s.LogLevel)},
 		{"LOG_FORMAT", "text", "text or json", choice(&s.LogFormat, "text", "json")},
@@ -127,34 +145,22 @@ func (s *Settings) WorkerTasks() int { return cmp.Or(int(s.workerTasks), runtime
 // MemoryBytes is the size of the process's memory budget.
 func (s *Settings) MemoryBytes() int64 { return cmp.Or(s.memoryBytes, budget.Default()) }
 
-// HasTokens reports whether the server's bearer tokens are set.
-func (s *Settings) HasTokens() bool { return s.tokensJSON != "" || s.tokensFile != "" }
-
-// UseToken gives a server that has no tokens one.
-func (s *Settings) UseToken(actor, token string) error {
-	encoded, err := json.Marshal(map[string]string{actor: token})
-	s.tokensJSON = string(encoded)
-	return err
-}
-
-// Tokens reads the server's bearer tokens, which only a server needs.
-func (s *Settings) Tokens() (*access.Tokens, error) {
-	name, content := tokensJSONName, s.tokensJSON
-	switch {
-	case s.tokensJSON != "" && s.tokensFile != "":
-		return nil, fmt.Errorf("set only one of %s and %s", spell(tokensFileName), spell(tokensJSONName))
-	case s.tokensFile != "":
-		var err error
-		if content, err = textfile.Read(s.tokensFile); err != nil {
-			return nil, fmt.Errorf("%s: %w", spell(tokensFileName), err)
-		}
-		name = tokensFileName
-	case s.tokensJSON == "":
-		return nil, errors.New("a server needs bearer tokens: set " + spell(tokensFileName) + " or " + spell(tokensJSONName) + ` to a JSON object such as {"operator": "a-long-secret"}`)
+// Webhook returns where webhooks go, or nil if none are sent.
+func (s *Settings) Webhook() (*webhook.Receiver, error) {
+	if (s.webhookURL == "") != (s.webhookSecret == "") {
+		return nil, fmt.Errorf("set both %s and %s, or neither", spell(webhookURLName), spell(webhookSecretName))
 	}
-	tokens, err := access.ParseTokens(content)
+	if s.webhookURL == "" {
+		return nil, nil
+	}
+	// The address may hold a secret, so it is checked here, where no message quotes it.
+	address, err := url.Parse(s.webhookURL)
+	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return nil, fmt.Errorf("%s: expected an http or https URL", spell(webhookURLName))
+	}
+	receiver, err := webhook.NewReceiver(s.webhookURL, s.webhookSecret)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", spell(name), err)
+		return nil, fmt.Errorf("%s: %w", spell(webhookSecretName), err)
 	}
-	return tokens, nil
+	return receiver, nil
 }

@@ -4,9 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"os"
-	"sync"
-	"time"
 )
 
 const (
@@ -22,45 +19,24 @@ func (s *Settings) TLS(log *slog.Logger) (*tls.Config, error) {
 	} else if s.certificateFile == "" || s.tlsKeyFile == "" {
 		return nil, fmt.Errorf("set both %s and %s, or neither", spell(certificateFileName), spell(tlsKeyFileName))
 	}
-	pair := &keyPair{files: [2]string{s.certificateFile, s.tlsKeyFile}}
-	if _, err := pair.load(); err != nil {
+	pair := &watched[tls.Certificate]{files: []string{s.certificateFile, s.tlsKeyFile}, read: s.readKeyPair}
+	if _, err := pair.get(); err != nil {
 		return nil, err
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		certificate, err := pair.load()
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		certificate, err := pair.get()
 		if err != nil {
 			log.Warn("the earlier certificate stays in use", "error", err)
 		}
 		return certificate, nil
-	}}, nil
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: current}, nil
 }
 
-type keyPair struct {
-	files [2]string
-
-	mu       sync.Mutex
-	modified [2]time.Time
-	good     *tls.Certificate
-}
-
-// load reads the files if they have changed. It returns the last pair that was good, even with an error.
-func (p *keyPair) load() (*tls.Certificate, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var modified [2]time.Time
-	for i, file := range p.files {
-		if info, err := os.Stat(file); err == nil {
-			modified[i] = info.ModTime()
-		}
-	}
-	if p.good != nil && modified == p.modified {
-		return p.good, nil
-	}
-	p.modified = modified
-	certificate, err := tls.LoadX509KeyPair(p.files[0], p.files[1])
+func (s *Settings) readKeyPair() (*tls.Certificate, error) {
+	certificate, err := tls.LoadX509KeyPair(s.certificateFile, s.tlsKeyFile)
 	if err != nil {
-		return p.good, fmt.Errorf("%s and %s: %w", spell(certificateFileName), spell(tlsKeyFileName), err)
+		return nil, fmt.Errorf("%s and %s: %w", spell(certificateFileName), spell(tlsKeyFileName), err)
 	}
-	p.good = &certificate
-	return p.good, nil
+	return &certificate, nil
 }

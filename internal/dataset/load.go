@@ -15,6 +15,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/dataset/rows"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 // Input is one file of a load.
@@ -34,6 +35,8 @@ type Load struct {
 	Table string
 	// TargetBytes is the size at which a fragment is ended.
 	TargetBytes int64
+	// Authorize, if set, may refuse a table before a batch takes its first row.
+	Authorize func(key string) error
 }
 
 // origin is where a row came from.
@@ -86,7 +89,8 @@ func (l *loader) partly(err error) error {
 		return err
 	}
 	public := fault.Public(err)
-	public.Message += fmt.Sprintf("; the first %d rows stay loaded, in %d commits up to %s", l.result.Rows, l.result.Commits, l.result.Commit)
+	public.Message += fmt.Sprintf("; the first %s %s loaded, in %s up to %s", plural.Count(l.result.Rows, "row"),
+		plural.Word(l.result.Rows, "stays", "stay"), plural.Count(l.result.Commits, "commit"), l.result.Commit)
 	public.Disposition.Effects = contract.EffectsUnknown
 	if public.Disposition.Action == contract.RemedyFix {
 		return public
@@ -163,6 +167,11 @@ func (l *loader) pending(ctx context.Context, key string) (*pendingTable, error)
 			return nil, err
 		}
 		l.batch = &batch{loader: l, txn: l.graph.Begin(ref), tables: map[string]*pendingTable{}}
+	}
+	if l.Authorize != nil && l.batch.tables[key] == nil {
+		if err := l.Authorize(key); err != nil {
+			return nil, err
+		}
 	}
 	return l.batch.table(ctx, key)
 }

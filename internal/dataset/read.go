@@ -132,25 +132,3 @@ func Neighbors(ctx context.Context, g *graph.Graph, request contract.NeighborsRe
 	})
 	return neighbors, err
 }
-
-// Log returns main's retained commits, newest first.
-func Log(ctx context.Context, g *graph.Graph) (log contract.CommitList, err error) {
-	err = g.View(ctx, func(ref graph.Ref, _ *graph.Commit) error {
-		log.Commits = nil
-		for commit, err := range g.History(ctx, ref.Head, ref.Floor) {
-			if err != nil {
-				return err
-			}
-			shown := contract.Commit{
-				Commit: commit.ID, Actor: commit.Actor, CreatedAt: commit.CreatedAt,
-				Kind: commit.Kind, OperationID: commit.OperationID, Nonce: commit.Nonce,
-			}
-			if commit.Parent != "" {
-				shown.Parent = new(commit.Parent)
-			}
-			log.Commits = append(log.Commits, shown)
-		}
-		return nil
-	})
-	return log, err
-}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
 	schema "go.temporal.io/server/schema/sqlite"
@@ -27,16 +28,19 @@ var databaseFormat = storage.Format[struct{}]{Name: "Temporal database", Version
 
 func sqlConfig(file string) *config.SQL {
 	// The name becomes part of a URI.
-	return &config.SQL{PluginName: sqlite.PluginName, DatabaseName: (&url.URL{Path: file}).EscapedPath(), ConnectAttributes: map[string]string{"mode": "rwc"}}
+	return &config.SQL{
+		PluginName: sqlite.PluginName, DatabaseName: (&url.URL{Path: file}).EscapedPath(),
+		ConnectAttributes: map[string]string{"mode": "rwc"},
+	}
 }
 
-func prepareDatabase(dir string) (*config.SQL, error) {
+func prepareDatabase(dir string, keywords []string) (*config.SQL, error) {
 	file, err := filepath.Abs(filepath.Join(dir, "temporal.db"))
 	if err != nil {
 		return nil, err
 	}
 	if _, err = os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-		err = createDatabase(file)
+		err = createDatabase(file, keywords)
 	}
 	var version int
 	if err == nil {
@@ -56,7 +60,7 @@ func prepareDatabase(dir string) (*config.SQL, error) {
 }
 
 // createDatabase builds the database under another name, so that a crash never leaves half of one.
-func createDatabase(file string) error {
+func createDatabase(file string, keywords []string) error {
 	building := file + ".new"
 	if err := errors.Join(os.RemoveAll(building), os.RemoveAll(building+"-journal")); err != nil {
 		return err
@@ -66,7 +70,11 @@ func createDatabase(file string) error {
 	if err := schema.SetupSchema(database); err != nil {
 		return err
 	}
-	namespace, err := schema.NewNamespaceConfig(clusterName, Namespace, false, nil)
+	attributes := map[string]enums.IndexedValueType{}
+	for _, name := range keywords {
+		attributes[name] = enums.INDEXED_VALUE_TYPE_KEYWORD
+	}
+	namespace, err := schema.NewNamespaceConfig(clusterName, Namespace, false, attributes)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/temporal"
 
+	"github.com/graphkeep/graphkeep/internal/embedded/ports"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -38,13 +39,16 @@ const (
 type Options struct {
 	StateDir string
 	Bind     string
-	UIBind   string
+	// UIBind may be NoUI.
+	UIBind string
+	// Keywords are the search attributes of a new database.
+	Keywords []string
 	Log      *slog.Logger
 }
 
 // Server is a running Temporal with its web UI.
 type Server struct {
-	// Address and UIAddress are host and port.
+	// Address and UIAddress are host and port. The second is empty with NoUI.
 	Address, UIAddress string
 
 	stops []func() error
@@ -70,16 +74,28 @@ func Start(options Options) (_ *Server, err error) {
 	if locked, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("lock the state directory: %w", err)
 	} else if !locked {
-		return nil, fmt.Errorf("another server is using %s; stop it, or share an external Temporal with --temporal", options.StateDir)
+		return nil, fmt.Errorf("another server is using %s; stop it, "+
+			"or share an external Temporal with --temporal", options.StateDir)
 	}
 	s.stops = append(s.stops, lock.Close)
 
-	database, err := prepareDatabase(options.StateDir)
+	database, err := prepareDatabase(options.StateDir, options.Keywords)
 	if err != nil {
 		return nil, err
 	}
+	var ui net.Listener
+	if options.UIBind != NoUI {
+		if ui, err = listen(options.UIBind); err != nil {
+			return nil, err
+		}
+		s.UIAddress = ui.Addr().String()
+		s.stops = append(s.stops, func() error {
+			_ = ui.Close() // the UI may have closed it
+			return nil
+		})
+	}
 	const anyPort = "127.0.0.1:0"
-	addresses, err := reserve(options.Bind, anyPort, anyPort, anyPort, options.UIBind)
+	addresses, err := reserve(options.Bind, anyPort, anyPort, anyPort)
 	if err != nil {
 		return nil, err
 	}
@@ -94,12 +110,15 @@ func Start(options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded Temporal: %w", err)
 	}
-	// Temporal takes a while to start, and another process may have taken a port that was free before.
-	if addresses, err = reserve(options.UIBind); err != nil {
-		return nil, errors.Join(err, server.Stop())
+	s.stops = append(s.stops, server.Stop)
+	if ui == nil {
+		return s, nil
 	}
-	s.UIAddress = addresses[0].String()
-	s.stops = append(s.stops, server.Stop, startUI(s.Address, addresses[0], options.Log))
+	stopUI, err := startUI(s.Address, ui, options)
+	if err != nil {
+		return nil, err
+	}
+	s.stops = append(s.stops, stopUI)
 	return s, nil
 }
 
@@ -112,31 +131,44 @@ func (s *Server) Stop() error {
 	return err
 }
 
-// reserve resolves addresses to distinct free ports. Temporal and its UI open
-// their own listeners, and end the process if that fails.
+// reserve resolves addresses to distinct free ports. Temporal opens
+// its own listeners, and ends the process if that fails.
 func reserve(binds ...string) ([]netip.AddrPort, error) {
 	addresses := make([]netip.AddrPort, len(binds))
 	for i, bind := range binds {
-		resolved, err := net.ResolveTCPAddr("tcp", bind)
-		if err != nil || !resolved.IP.IsLoopback() {
-			return nil, fmt.Errorf("%q is not a loopback address and port, and the embedded Temporal and its UI have no login", bind)
-		}
-		listener, err := net.ListenTCP("tcp", resolved)
+		listener, err := listen(bind)
 		if err != nil {
-			return nil, fmt.Errorf("%w; choose another port with --temporal-bind or --ui-bind", err)
+			return nil, err
 		}
-		defer func() { _ = listener.Close() }()
-		address := listener.Addr().(*net.TCPAddr).AddrPort()
-		addresses[i] = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+		if addresses[i], err = ports.Keep(listener); err != nil {
+			return nil, err
+		}
 	}
 	return addresses, nil
 }
 
-func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.ServiceName]netip.AddrPort) (temporal.Server, error) {
+func listen(bind string) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", bind)
+	if err != nil || !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("%q is not a loopback address and port, "+
+			"and the embedded Temporal and its UI have no login", bind)
+	}
+	listener, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another port with --temporal-bind or --ui-bind", err)
+	}
+	return listener, nil
+}
+
+func newServer(
+	database *config.SQL, log *slog.Logger, addresses map[primitives.ServiceName]netip.AddrPort,
+) (temporal.Server, error) {
 	frontend := addresses[primitives.FrontendService]
 	settings := &config.Config{
 		// Temporal gives up its start after twice MaxJoinDuration, or 15 seconds, which a busy machine exceeds.
-		Global: config.Global{Membership: config.Membership{BroadcastAddress: frontend.Addr().String(), MaxJoinDuration: 2 * time.Minute}},
+		Global: config.Global{Membership: config.Membership{
+			BroadcastAddress: frontend.Addr().String(), MaxJoinDuration: 2 * time.Minute,
+		}},
 		Persistence: config.Persistence{
 			DefaultStore: storeName, VisibilityStore: storeName, NumHistoryShards: 1,
 			DataStores: map[string]config.DataStore{storeName: {SQL: database}},
@@ -153,7 +185,8 @@ func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.
 	}
 	hosts := map[primitives.ServiceName]static.Hosts{}
 	for service, address := range addresses {
-		settings.Services[string(service)] = config.Service{RPC: config.RPC{GRPCPort: int(address.Port()), BindOnIP: address.Addr().String()}}
+		rpc := config.RPC{GRPCPort: int(address.Port()), BindOnIP: address.Addr().String()}
+		settings.Services[string(service)] = config.Service{RPC: rpc}
 		hosts[service] = static.SingleLocalHost(address.String())
 	}
 	return temporal.NewServer(
@@ -163,7 +196,9 @@ func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.
 		temporal.WithLogger(logger{log}),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
-		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
+		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper {
+			return authorization.NewNoopClaimMapper()
+		}),
 		temporal.WithDynamicConfigClient(dynamicSettings),
 	)
 }
@@ -171,7 +206,9 @@ func newServer(database *config.SQL, log *slog.Logger, addresses map[primitives.
 var dynamicSettings = dynamicconfig.StaticClient{
 	// Left on, Temporal reports to its makers' version service at startup and every day.
 	dynamicconfig.EnableServerVersionCheck.Key(): false,
-	// One run at a time needs no partitions, and each step waits for the transfer queue's next poll.
+	// The newer matcher paces tasks by the wall clock, so a clock that is set back holds every step up for as long.
+	dynamicconfig.MatchingUseNewMatcher.Key(): false,
+	// A few runs at a time need no partitions, and each step waits for the transfer queue's next poll.
 	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 	dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,

@@ -17,6 +17,8 @@ const Untimed = 365 * 24 * time.Hour
 type Bounds struct {
 	// GateHold bounds how long the run keeps starting tables, and how long writers wait.
 	GateHold time.Duration `json:"gate_hold"`
+	// RunFor, if set, is how long an optimize keeps starting tables. GateHold then bounds only the wait of writers.
+	RunFor time.Duration `json:"run_for,omitzero"`
 	// TargetFileBytes is the size to merge fragments up to, for a table that sets
 	// none. A fragment under half of it is small.
 	TargetFileBytes int64 `json:"target_file_bytes"`

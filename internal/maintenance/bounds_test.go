@@ -174,7 +174,9 @@ func TestADryRunPredictsTheRunAndWritesNothing(t *testing.T) {
 	require.True(t, g.Status()[tagTable].NeedsOptimize)
 	require.Equal(t, before, storedFiles(t, g))
 	require.Equal(t, "resource_limit optimized byte_budget", statesOf(predicted))
-	require.Equal(t, "rewrite 3 small or partly deleted fragments, drop 2 deleted rows, fold 1 delete files, index 28 rows", predicted[1].Detail)
+	require.Equal(t,
+		"rewrite 3 small or partly deleted fragments, drop 2 deleted rows, fold 1 delete file, index 28 rows",
+		predicted[1].Detail)
 
 	g.Faults.Intercept(nil)
 	actual := runAll(t, run).Outcome.Tables

@@ -5,6 +5,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -89,7 +90,7 @@ func (c Cursor) Progress() contract.Progress {
 // starts at startAt, or the key after it, and wraps.
 func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err error) {
 	err = warehouse.View(ctx, o.Warehouse, func(pin warehouse.Pin) error {
-		cursor, o.order = Cursor{Pin: pin, Deadline: time.Now().UTC().Add(o.Bounds.GateHold)}, nil
+		cursor, o.order = Cursor{Pin: pin, Deadline: time.Now().UTC().Add(o.runFor())}, nil
 		if o.Tables == nil {
 			cursor.StartAt = startAt
 		}
@@ -107,6 +108,18 @@ func (o *Optimize) Plan(ctx context.Context, startAt string) (cursor Cursor, err
 		o.advance(&cursor)
 	}
 	return cursor, nil
+}
+
+// runFor is how long the run keeps starting tables.
+func (o *Optimize) runFor() time.Duration {
+	switch {
+	case o.Options == nil:
+		return cmp.Or(o.Bounds.RunFor, o.Bounds.GateHold)
+	case o.Options.RunForMS != nil:
+		return time.Duration(*o.Options.RunForMS) * time.Millisecond
+	}
+	// Nothing resumes a rewrite, so the bound that is set for every optimize does not cut one short.
+	return o.Bounds.GateHold
 }
 
 // advance moves past the current table, and stops the run if its time or its steps are used up.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/compact"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/tables"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
@@ -92,7 +93,8 @@ func (p *publisher) rebase(ctx context.Context, current *tables.Table, stage *ta
 	outcome.Effect = rebased.Effect
 	if lost := rebased.Conflicts; len(lost) > 0 {
 		outcome.TasksDeferred += uint64(len(lost))
-		outcome.Detail = fmt.Sprintf("%d tasks were left for a later run: %s", len(lost), lost[0])
+		outcome.Detail = fmt.Sprintf("%s %s left for a later run: %s",
+			plural.Count(len(lost), "task"), plural.Word(len(lost), "was", "were"), lost[0])
 	}
 	if head := rebased.Table.Metadata.CurrentSnapshot(); p.run.Book != nil && current.Metadata.SnapshotByID(head.SnapshotID) == nil {
 		outcome.PublishedSnapshot = uint64(head.SnapshotID)

@@ -77,7 +77,7 @@ func (s *slice) rewrite(ctx context.Context) error {
 }
 
 func (s *slice) over() bool {
-	length := max(minSlice, s.run.Bounds.GateHold/maxSlices)
+	length := max(minSlice, s.run.runFor()/maxSlices)
 	return s.cursor.Done() || s.cursor.Spread != nil || time.Since(s.started) > length
 }
 

@@ -1,6 +1,6 @@
 // Package metrics is what Graphkeep tells Prometheus. What happens in a process
 // is counted there. What the root holds is read from it at each scrape, and so is
-// the same on every front end and after a restart. No label takes a caller's text.
+// the same on every front end and after a restart. No label takes a request's text.
 package metrics
 
 import (
@@ -33,6 +33,9 @@ var (
 	firings = promauto.With(process).NewCounterVec(prometheus.CounterOpts{
 		Name: "graphkeep_schedule_firings_total", Help: "Attempts to submit a schedule's operation, with the code of a refusal.",
 	}, []string{"kind", "outcome", "code"})
+	webhooks = promauto.With(process).NewCounterVec(prometheus.CounterOpts{
+		Name: "graphkeep_webhook_attempts_total", Help: "Attempts to deliver a webhook.",
+	}, []string{"delivered"})
 )
 
 func init() {
@@ -41,6 +44,8 @@ func init() {
 		Name: "graphkeep_storage_retries_total", Help: "Requests to the object store that were repeated after a fault.",
 	}, func() float64 { return float64(storage.Retries()) }))
 	// Prometheus sees no increase in a series that starts at 1.
+	webhooks.WithLabelValues("true")
+	webhooks.WithLabelValues("false")
 	for _, kind := range contract.OperationKind("").Values() {
 		firings.WithLabelValues(kind, string(contract.FiringSubmitted), "")
 		firings.WithLabelValues(kind, string(contract.FiringUnknown), "")
@@ -64,6 +69,9 @@ func CountRequest(method, pattern string, status int, took time.Duration) {
 func CountFiring(kind contract.OperationKind, firing contract.Firing) {
 	firings.WithLabelValues(string(kind), string(firing.Outcome), string(firing.Code)).Inc()
 }
+
+// CountWebhook counts an attempt to deliver one.
+func CountWebhook(delivered bool) { webhooks.WithLabelValues(strconv.FormatBool(delivered)).Inc() }
 
 // Handler serves this process's figures, and more.
 func Handler(more ...prometheus.Gatherer) http.Handler {

@@ -15,6 +15,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/record"
 )
 
 const (
@@ -55,6 +56,10 @@ func (r reading) graphs(ctx context.Context, c *cluster.Cluster, state *cluster.
 		bytes     = r.gauge("graph_bytes", "Size of the tables at the head of main.", "graph")
 		tables    = r.gauge("graph_tables", "Tables at the head of main.", "graph")
 	)
+	known := r.gauge("graph_info", "1 for each graph and each attached catalog.", "graph")
+	for _, name := range state.Names() {
+		known.WithLabelValues(name).Set(1)
+	}
 	// One damaged graph must not hide the others, so its error is a result.
 	failures, err := pipeline.Map(ctx, state.GraphNames(), graphReaders, func(ctx context.Context, name string) (failure, _ error) {
 		g := c.Lifetime(name, state.Graphs[name])
@@ -87,7 +92,8 @@ func (r reading) record(ctx context.Context, c *cluster.Cluster, state *cluster.
 		return err
 	}
 	r.gauge("unresolved_publications", "Publications in doubt.").WithLabelValues().Set(float64(len(current.Unresolved)))
-	age := r.gauge("active_operation_age_seconds", "Time since the active operation was accepted, or 0.").WithLabelValues()
+	age := r.gauge("active_operation_age_seconds", "Time since the oldest active operation was accepted, or 0.").
+		WithLabelValues()
 	if current.Active != nil {
 		age.Set(time.Since(current.Active.AcceptedAt).Seconds())
 	}
@@ -101,8 +107,18 @@ func (r reading) record(ctx context.Context, c *cluster.Cluster, state *cluster.
 		retained.WithLabelValues(string(entry.Request.Kind), string(entry.State)).Inc()
 	}
 
+	troubles := r.gauge("table_trouble", "1 for a table that the last run to reach it left failed or deferred.",
+		"graph", "kind", "table", "outcome")
+	for _, t := range current.Troubles {
+		if state.Graphs[t.Graph] == t.Lifetime {
+			troubles.WithLabelValues(t.Graph, string(t.Kind), t.Table, string(t.Outcome)).Set(1)
+		}
+	}
+
 	last := r.lastRuns()
-	for _, entry := range current.Terminal {
+	// The callers' operations and the server's own are evicted apart. So an entry before these may have outlasted
+	// a later run of its graph, and would bring back a failure that is over.
+	for _, entry := range current.Terminal[max(len(current.Terminal)-record.MaxTerminal, 0):] {
 		if state.Graphs[entry.Graph] == entry.SchemaIdentityDomain {
 			last.replace(&entry.Operation)
 		}
@@ -127,7 +143,7 @@ func (l lastRuns) replace(op *contract.Operation) {
 	l.state.DeletePartialMatch(prometheus.Labels{"graph": op.Graph, "kind": kind})
 	l.state.WithLabelValues(op.Graph, kind, string(op.State)).Set(1)
 	finished, err := operations.AsFinished(op)
-	if err != nil || op.State != contract.StateSucceeded || op.Outcome.Previewed != nil && *op.Outcome.Previewed {
+	if err != nil || op.State != contract.StateSucceeded || record.Previewed(op.Outcome) {
 		return
 	}
 	l.success.WithLabelValues(op.Graph, kind).Set(float64(finished.EndedAt().Unix()))

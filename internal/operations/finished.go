@@ -97,11 +97,14 @@ func (f Finished) EndedAt() time.Time {
 	return time.UnixMilli(int64(ended))
 }
 
-// times adds up the record's timings, so the real end is no earlier than this one.
+// times adds up the timings of a record that has no end, whose real one is then no earlier.
 func (f Finished) times() (accepted, started, ended uint64) {
 	known := func(ms *uint64) uint64 { return *cmp.Or(ms, new(uint64)) }
 	accepted = uint64(f.op.AcceptedAt.UnixMilli())
 	started = accepted + known(f.op.Timings.QueuedMS)
+	if f.op.EndedAt != nil {
+		return accepted, started, max(started, uint64(f.op.EndedAt.UnixMilli()))
+	}
 	return accepted, started, started + known(f.op.Timings.ComputeMS) + known(f.op.Timings.GateHoldMS)
 }
 

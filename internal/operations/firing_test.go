@@ -51,6 +51,9 @@ func TestAServerThatTakesNoWorkAdmitsNoFiring(t *testing.T) {
 
 	requireFiring(contract.Firing{Outcome: contract.FiringSkipped, Code: contract.CodeConflict, Reason: "the server's operation routes are off"})
 	s.Settings.OperationRoutes = true
+	const forged = "the schedule was not created through Graphkeep"
+	requireFiring(contract.Firing{Outcome: contract.FiringSkipped, Code: contract.CodeForbidden, Reason: forged})
+	require.NoError(t, s.grantForGood(ctx, standing.pass()))
 	s.Drain()
 	requireFiring(contract.Firing{Outcome: contract.FiringSkipped, Code: contract.CodeServiceUnavailable, Reason: "the server is shutting down"})
 	s.Sole = false

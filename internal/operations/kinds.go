@@ -12,7 +12,6 @@ import (
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/reclaim"
 	"github.com/graphkeep/graphkeep/internal/storage"
-	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
 // kind is what the front end needs to know of one sort of operation.
@@ -30,21 +29,6 @@ var kinds = map[contract.OperationKind]kind{
 
 // ActionOf returns the action that submits, looks up and cancels a kind.
 func ActionOf(k contract.OperationKind) access.Action { return kinds[k].action }
-
-// Visible returns the kinds of operation on a graph that a policy lets an actor
-// see, and refuses an actor who may see none.
-func Visible(policy *access.Policy, actor, graphName string) (map[contract.OperationKind]bool, error) {
-	visible := map[contract.OperationKind]bool{}
-	for name, k := range kinds {
-		if policy.Permits(access.Request{Actor: actor, Action: k.action, Graph: graphName}) {
-			visible[name] = true
-		}
-	}
-	if len(visible) == 0 {
-		return nil, fault.New(contract.CodeForbidden, "the policy permits actor %q neither %q nor %q on graph %q", actor, access.Maintain, access.Reclaim, graphName)
-	}
-	return visible, nil
-}
 
 func completeOptimize(settings *config.Settings, site cluster.Site, order *Order) error {
 	order.Bounds = settings.Optimize
@@ -68,19 +52,27 @@ func completeRewrite(settings *config.Settings, _ cluster.Site, order *Order) er
 	return maintenance.CheckRewrite(order.Request.Tables, *order.Request.RewriteOptions())
 }
 
-// checkTables refuses a request that names tables which a site does not have.
-func checkTables(ctx context.Context, site cluster.Site, asked []string) error {
-	if asked == nil {
-		return nil
-	}
+// checkTables refuses an order for tables that the site does not have, or that the policy keeps from its actor.
+func (s *Service) checkTables(ctx context.Context, site cluster.Site, order *Order) error {
 	if site.Attached() {
 		ctx = storage.WithPatience(ctx, runnerTimeout)
 	}
-	w := site.Warehouse("")
-	return warehouse.View(ctx, w, func(pin warehouse.Pin) error {
-		_, err := w.List(ctx, pin, asked)
+	asked := order.Request.Tables
+	if asked != nil {
+		if _, err := site.Keys(ctx, asked); err != nil {
+			return err
+		}
+	}
+	if order.Request.Kind == contract.KindCleanup && !site.Attached() {
+		// It drops the graph's commits, which are every table's.
+		asked = nil
+	}
+	state, err := s.Cluster.State(ctx)
+	if err != nil {
 		return err
-	})
+	}
+	request := access.Request{Actor: order.Actor, Action: ActionOf(order.Request.Kind), Graph: site.Name}
+	return site.Authorize(ctx, state.Policy, request, asked)
 }
 
 func completeCleanup(settings *config.Settings, site cluster.Site, order *Order) error {

@@ -3,6 +3,9 @@ package operations
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/cluster"
@@ -12,11 +15,14 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-// view is the record with what Temporal adds about the active run.
+// view is the record with what Temporal adds about the running operations.
 type view struct {
 	*record.Record
-	progress *contract.Progress
+	progress map[record.Run]*contract.Progress
 }
+
+// cancelledPatience is how long a cancelled run waits for a worker, which would delete what it wrote.
+const cancelledPatience = 10 * time.Second
 
 // project returns what a caller sees of an entry, or nil for none.
 func (v view) project(entry *record.Entry) *contract.Operation {
@@ -24,14 +30,14 @@ func (v view) project(entry *record.Entry) *contract.Operation {
 		return nil
 	}
 	operation := entry.Operation
-	if entry == v.Active {
-		operation.Progress = v.progress
+	if v.Holds(entry.Run()) {
+		operation.Progress = v.progress[entry.Run()]
 	}
 	return &operation
 }
 
 // reconcile reads the record, after writing into it what has become certain: that
-// the active run has ended, or that a publication in doubt did or did not land.
+// a run has ended, or that a publication in doubt did or did not land.
 // If something cannot be found out or written, the record stands, and is still true.
 func (s *Service) reconcile(ctx context.Context) (v view, err error) {
 	if s.Cluster.Record == nil {
@@ -51,9 +57,14 @@ func (s *Service) reconcile(ctx context.Context) (v view, err error) {
 			s.Log.WarnContext(ctx, "the operation's state cannot be brought up to date", "operation_id", id, "error", err)
 		}
 	}
-	if active := v.Active; active != nil {
-		transition, err := s.observe(ctx, active, &v)
-		apply(active.OperationID, transition, err)
+	v.progress = map[record.Run]*contract.Progress{}
+	sightings := s.observe(ctx, v.Running())
+	// Runs share the workers. While one has a worker, the tasks of another only wait their turn.
+	deserted := !slices.ContainsFunc(sightings, func(seen sighting) bool { return !seen.Unattended })
+	for _, seen := range sightings {
+		v.progress[seen.entry.Run()] = seen.Progress
+		transition, err := s.judge(ctx, seen, deserted)
+		apply(seen.entry.OperationID, transition, err)
 	}
 	for _, entry := range v.Unresolved {
 		search := s.search
@@ -66,17 +77,59 @@ func (s *Service) reconcile(ctx context.Context) (v view, err error) {
 	return v, nil
 }
 
-func (s *Service) observe(ctx context.Context, active *record.Entry, v *view) (func(*record.Record), error) {
+// sighting is what Temporal says of a running operation, or why it says nothing.
+type sighting struct {
+	Observation
+	entry *record.Entry
+	err   error
+}
+
+// stopping reports whether a run was cancelled in time to publish nothing.
+func stopping(entry *record.Entry) bool {
+	return entry.Cause != "" && entry.State != contract.StatePublishing
+}
+
+func (s *Service) observe(ctx context.Context, running []*record.Entry) []sighting {
 	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
 	defer cancel()
-	observed, err := s.Runner.Observe(ctx, active.Run(), s.Settings.WorkerAbsence)
-	if v.progress = observed.Progress; err != nil || !observed.Ended {
-		return nil, err
+	sightings := make([]sighting, len(running))
+	var asking sync.WaitGroup
+	for i, entry := range running {
+		patience := s.Settings.WorkerAbsence
+		if stopping(entry) {
+			patience = min(patience, cancelledPatience)
+		}
+		asking.Go(func() {
+			observed, err := s.Runner.Observe(ctx, entry.Run(), patience)
+			sightings[i] = sighting{observed, entry, err}
+		})
 	}
-	if err := s.checkStamp(ctx); err != nil {
-		return nil, err
+	asking.Wait()
+	return sightings
+}
+
+// judge returns the transition that frees a run's slot, or nil if the run goes on.
+func (s *Service) judge(ctx context.Context, seen sighting, deserted bool) (func(*record.Record), error) {
+	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	run := seen.entry.Run()
+	switch {
+	case seen.err != nil:
+		return nil, seen.err
+	case seen.Ended && s.Sole:
+		// After a crash of the whole cluster a run is interrupted, even one that was being cancelled.
+		return func(r *record.Record) { r.Interrupt(run) }, s.checkStamp(ctx)
+	case seen.Ended:
+		return func(r *record.Record) { r.GiveUp(run) }, s.checkStamp(ctx)
+	case seen.Unattended && (deserted || stopping(seen.entry)):
+		if err := s.Runner.GiveUp(ctx, run); err != nil {
+			return nil, err
+		}
+		return func(r *record.Record) { r.GiveUp(run) }, s.checkStamp(ctx)
+	case seen.entry.Cause != "":
+		return nil, s.Runner.Unpause(ctx, run)
 	}
-	return func(r *record.Record) { r.Interrupt(active.Run()) }, nil
+	return nil, nil
 }
 
 // checkStamp stops a process that outlived a rebind. Its Temporal knows nothing of the root's runs any more.

@@ -32,20 +32,28 @@ type Admission struct {
 // Observation is what Temporal knows of a run.
 type Observation struct {
 	// Ended is true only if the run will definitely never do anything again.
-	Ended    bool
-	Progress *contract.Progress
+	Ended bool
+	// Unattended says that it has waited for a worker for longer than the observer's patience.
+	Unattended bool
+	Progress   *contract.Progress
 }
 
 // Runner executes operations as workflows.
 type Runner interface {
 	Scheduler
-	// Ready fails if Temporal cannot be reached.
+	// Ready fails if Temporal cannot be reached, or lacks the namespace.
 	Ready(ctx context.Context) error
 	// Start runs the order's workflow, or joins the one under its id, and waits
 	// for its admission. After an error, the order may still be admitted.
 	Start(ctx context.Context, order Order) (Admission, error)
-	// Observe needs no worker. It first ends a run that has waited for one for longer than patience.
+	// Withdraw ends the workflow under an id, and reports whether it had one that no worker ever saw.
+	Withdraw(ctx context.Context, id string) (unseen bool, err error)
+	// Observe needs no worker.
 	Observe(ctx context.Context, run record.Run, patience time.Duration) (Observation, error)
+	// GiveUp ends the workflow of a run that no worker takes up.
+	GiveUp(ctx context.Context, run record.Run) error
 	// Signal tells a run of a cancellation.
 	Signal(ctx context.Context, run record.Run, by string) error
+	// Unpause lets the steps of a run go on that were paused with Temporal's tools.
+	Unpause(ctx context.Context, run record.Run) error
 }

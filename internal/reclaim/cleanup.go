@@ -56,6 +56,8 @@ type OpenRun struct {
 	Nonce string
 	// Input is a commit that the run still needs, such as the one that it is rewriting.
 	Input string
+	// Since is set while the run may have pinned a commit and not said which. It needs each head since then.
+	Since time.Time
 	// Claim is its commit that may have landed, if any.
 	Claim *record.Claim
 }

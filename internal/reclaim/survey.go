@@ -159,13 +159,16 @@ func (c *Cleanup) oldestRetained(
 		age = millisecondsOf(*c.OlderThanMS)
 	}
 	var oldest *graph.Commit
+	var replacedAt time.Time
 	for commit, err := range c.Graph.History(ctx, head.ID, ref.Floor) {
 		if err != nil {
 			return nil, err
 		}
 		needed := slices.ContainsFunc(runs, func(run OpenRun) bool {
-			return run.Input == commit.ID || run.Claim != nil && commit.Depth+1 >= run.Claim.Depth
+			mayBePinned := !run.Since.IsZero() && !replacedAt.Before(run.Since)
+			return mayBePinned || run.Input == commit.ID || run.Claim != nil && commit.Depth+1 >= run.Claim.Depth
 		})
+		replacedAt = commit.CreatedAt
 		if needed || head.Depth-commit.Depth < max(keep, 1) || time.Since(commit.CreatedAt) < age {
 			oldest = commit
 		}

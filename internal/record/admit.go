@@ -19,11 +19,20 @@ type Submission struct {
 	Lifetime    string                    `json:"lifetime"`
 	Actor       string                    `json:"actor"`
 	Request     contract.OperationRequest `json:"request"`
+	Terms
+}
+
+// Terms are what the front end adds to a submission. They are no part of the request.
+type Terms struct {
+	// Slots is how many operations may run at once. 0 is one.
+	Slots int `json:"slots,omitzero"`
+	// AdmitBy, if set, is the time after which the submission is refused.
+	AdmitBy time.Time `json:"admit_by,omitzero"`
 }
 
 // Digest is equal for submissions that are the same request, whatever their ids.
 func (s Submission) Digest() string {
-	s.OperationID = ""
+	s.OperationID, s.Terms = "", Terms{}
 	encoded, _ := json.Marshal(s) // it holds strings that were decoded from JSON, and numbers
 	sum := sha256.Sum256(encoded)
 	return "sha256:" + hex.EncodeToString(sum[:])
@@ -54,44 +63,48 @@ func mustFix(refusal *contract.Error) error {
 }
 
 // Admissible returns the first reason that a new id cannot be accepted now.
-func (r *Record) Admissible(id string, now time.Time) error {
-	minted, err := MintedMS(id)
+func (r *Record) Admissible(s Submission, now time.Time) error {
+	minted, err := MintedMS(s.OperationID)
+	mark, busy := r.markFor(s.OperationID), r.Busy(s)
 	switch {
 	case err != nil:
 		return err
 	case r.Deployment != nil:
 		return fault.Conflict("deployment %s is outstanding; submit again when it has finished, or finish it with `graphkeep cluster apply`", r.Deployment.ID)
-	case r.MarkMS != nil && minted <= *r.MarkMS:
+	case mark != nil && minted <= *mark:
 		return mustFix(fault.New(contract.CodeConflict, "%s the record has forgotten operations with ids up to %s, so this one might have run; mint a new id after that time",
-			contract.PrefixIDExpired, ulid.Time(*r.MarkMS).UTC().Format(time.RFC3339Nano)))
+			contract.PrefixIDExpired, ulid.Time(*mark).UTC().Format(time.RFC3339Nano)))
 	case minted > ulid.Timestamp(now.Add(MaxSkew)):
 		return fault.Invalid("operation_id is dated more than a minute ahead of the server's clock; check the clock that minted it")
-	case r.Active != nil:
-		return fault.New(contract.CodeTooManyRequests, "operation %s is active in this cluster, which runs one at a time", r.Active.OperationID)
+	case busy != nil:
+		return busy
 	case len(r.Unresolved) >= MaxUnresolved:
 		return fault.Conflict("%d publications are in doubt; a new commit on the main of their graphs, "+
 			"or of their tables in a catalog, lets the server settle them", len(r.Unresolved))
+	case !s.AdmitBy.IsZero() && now.After(s.AdmitBy):
+		return fault.Unavailable("the submission reached a worker after its deadline, by that worker's clock")
 	}
 	return nil
 }
 
-// Admit puts a new operation in the slot for one workflow run. If the id is
+// Admit puts a new operation in a slot for one workflow run. If the id is
 // retained already, it changes nothing and returns that entry, whichever run has it.
 func (r *Record) Admit(s Submission, runID, nonce string, now time.Time) (*Entry, error) {
 	if entry, err := r.Retained(s); entry != nil || err != nil {
 		return entry, err
 	}
-	if err := r.Admissible(s.OperationID, now); err != nil {
+	if err := r.Admissible(s, now); err != nil {
 		return nil, err
 	}
 	outcome := contract.Outcome{Kind: s.Request.Kind}
 	if s.Request.Confirm != nil {
 		outcome = CleanupOutcome(!*s.Request.Confirm)
 	}
-	r.Active = &Entry{RunID: runID, Operation: contract.Operation{
+	entry := &Entry{RunID: runID, Operation: contract.Operation{
 		OperationID: s.OperationID, RequestDigest: s.Digest(), Graph: s.Graph, SchemaIdentityDomain: s.Lifetime,
 		SettlementBranch: Branch, Request: s.Request, Principal: s.Actor, AcceptedAt: now.UTC(),
 		State: contract.StateAccepted, Nonce: nonce, Outcome: outcome,
 	}}
-	return r.Active, nil
+	r.setRunning(append(r.Running(), entry))
+	return entry, nil
 }

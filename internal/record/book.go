@@ -42,10 +42,10 @@ type Book struct {
 func (k *Keeper) OpenBook(ctx context.Context, run Run, journal storage.Objects) (*Book, error) {
 	b := &Book{run: run, attempt: storage.NewID(), journal: journal, update: k.Update}
 	opened, err := k.Update(ctx, func(r *Record) error {
-		if !r.Holds(run) {
+		entry := r.edit(run)
+		if entry == nil {
 			return ErrNotActive
 		}
-		entry := r.edit()
 		entry.Tally = cmp.Or(entry.Tally, &Tally{})
 		entry.editTally().Attempt = b.attempt
 		return nil
@@ -53,7 +53,7 @@ func (k *Keeper) OpenBook(ctx context.Context, run Run, journal storage.Objects)
 	if err != nil {
 		return nil, err
 	}
-	b.entry, b.doubts = opened.Active, map[string]int{}
+	b.entry, b.doubts = opened.Held(run), map[string]int{}
 	for _, other := range opened.Unresolved {
 		if other.Tally != nil && other.SchemaIdentityDomain == b.entry.SchemaIdentityDomain {
 			b.doubts[other.Tally.Claimed.TypeKey]++
@@ -85,13 +85,13 @@ func (b *Book) write(ctx context.Context, change func(*Entry) error) error {
 		return b.broken
 	}
 	written, err := b.update(ctx, func(r *Record) error {
+		entry := r.edit(b.run)
 		switch {
-		case !r.Holds(b.run):
+		case entry == nil:
 			return ErrNotActive
-		case r.Active.Tally.Attempt != b.attempt:
+		case entry.Tally.Attempt != b.attempt:
 			return ErrSuperseded
 		}
-		entry := r.edit()
 		// If the count has moved, this is a write in doubt that finds its own effect.
 		if len(b.waiting) > 0 && entry.Tally.Done == b.entry.Tally.Done {
 			if entry.Claim != nil {
@@ -103,7 +103,7 @@ func (b *Book) write(ctx context.Context, change func(*Entry) error) error {
 	})
 	switch {
 	case err == nil:
-		b.entry, b.waiting = written.Active, nil
+		b.entry, b.waiting = written.Held(b.run), nil
 	case !errors.Is(err, ErrCancelled) && !errors.Is(err, ErrClaimed):
 		b.broken = err
 	}

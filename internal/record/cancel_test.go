@@ -25,7 +25,7 @@ func TestWhenACancellationComesTooLate(t *testing.T) {
 	} {
 		t.Run(string(c.kind)+" "+c.steps, func(t *testing.T) {
 			r := &Record{}
-			submission := Submission{theRun.OperationID, "g", "life", "actor", contract.OperationRequest{Kind: c.kind}}
+			submission := Submission{theRun.OperationID, "g", "life", "actor", contract.OperationRequest{Kind: c.kind}, Terms{}}
 			_, err := r.Admit(submission, theRun.RunID, "nonce", now)
 			require.NoError(t, err)
 			for step := range strings.FieldsSeq(c.steps) {

@@ -31,15 +31,15 @@ func CancelledBy(actor string) Cancellation { return Cancellation{actor, "cancel
 // Shutdown is the request of a server that is stopping.
 var Shutdown = Cancellation{"server", "the server is shutting down"}
 
-// Cancel asks the active operation to stop. The first cause wins, and an
+// Cancel asks a running operation to stop. The first cause wins, and an
 // operation that has ended is left as it is.
 func (r *Record) Cancel(id string, c Cancellation, now time.Time) error {
 	if r.InDoubt(id) {
 		return fault.Conflict("%s operation %s may have published, so it cannot be cancelled; look it up after the next commit on main",
 			contract.PrefixPublicationInDoubt, id)
 	}
-	if r.Active != nil && r.Active.OperationID == id && r.Active.Cause == "" {
-		entry := r.edit()
+	if found := r.Find(id); found != nil && r.Holds(found.Run()) && found.Cause == "" {
+		entry := r.edit(found.Run())
 		entry.Cause, entry.CancellationRequest = c.Cause, &contract.CancellationRequest{By: c.By, At: now.UTC()}
 	}
 	return nil
@@ -80,6 +80,7 @@ func (r *Record) ForgetGraph(lifetime string) {
 			r.forget(entry)
 		}
 	}
+	r.Troubles = slices.DeleteFunc(slices.Clone(r.Troubles), func(t Trouble) bool { return t.Lifetime == lifetime })
 }
 
 func (r *Record) forget(entry *Entry) {
@@ -92,15 +93,20 @@ func (r *Record) forget(entry *Entry) {
 	r.end(new(*entry), contract.StateUnsettled, ReasonGraphDeleted)
 }
 
-// BeginDeployment makes a deployment outstanding, and cancels the active
-// operation if it runs on one of the affected graph lifetimes.
+// BeginDeployment makes a deployment outstanding, and cancels the
+// operations that run on one of the affected graph lifetimes.
 func (r *Record) BeginDeployment(id, actor string, affected []string, now time.Time) error {
 	if r.Deployment != nil && r.Deployment.ID != id {
 		return fault.Conflict("deployment %s is outstanding; apply again to finish it first", r.Deployment.ID)
 	}
 	r.Deployment = &Deployment{ID: id}
-	if r.Active != nil && slices.Contains(affected, r.Active.SchemaIdentityDomain) {
-		return r.Cancel(r.Active.OperationID, Cancellation{actor, "deployment " + id}, now)
+	for _, entry := range r.Running() {
+		if !slices.Contains(affected, entry.SchemaIdentityDomain) {
+			continue
+		}
+		if err := r.Cancel(entry.OperationID, Cancellation{actor, "deployment " + id}, now); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -116,21 +122,20 @@ func (r *Record) EndDeployment(id string) {
 const UnknownCommit = "?"
 
 // Repair raises the mark past every id that could have been accepted by now,
-// so that none that the record has lost runs again, and frees the slot. published
+// so that none that the record has lost runs again, and frees the slots. published
 // maps the nonces of open operations to their commits on main: a restored record
 // may be older than the graphs beside it. An operation mapped to UnknownCommit is forgotten.
 func (r *Record) Repair(now time.Time, published map[string]string) {
 	open := r.Open()
-	r.Active, r.Unresolved = nil, nil
+	r.Active, r.Beside, r.Unresolved = nil, nil, nil
 	for _, entry := range open {
 		if commit := published[entry.Nonce]; commit == UnknownCommit {
 			continue
 		} else if commit != "" {
 			r.succeed(new(*entry), commit)
 		} else {
-			r.Active = entry
-			r.abandon(contract.StateInterrupted, "the record was repaired")
+			r.abandon(new(*entry), contract.StateInterrupted, "the record was repaired")
 		}
 	}
-	r.raiseMark(ulid.Timestamp(now.Add(MaxSkew)))
+	r.MarkMS = raised(r.MarkMS, ulid.Timestamp(now.Add(MaxSkew)))
 }

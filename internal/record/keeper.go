@@ -18,11 +18,14 @@ import (
 // Key is where a root keeps its record.
 const Key = "operations.json"
 
-// Version 2 adds tallies, and options of a cleanup that the first release would ignore. A record
-// without them is written as version 1, which that release can still use.
-var format = storage.Format[Record]{Name: "operation record", Version: 2}
+// Version 2 adds tallies, and options of a cleanup that the first release would ignore. Version 3 adds more slots,
+// and the mark of the server's own ids. A record is written as the lowest version that can hold it.
+var format = storage.Format[Record]{Name: "operation record", Version: 3}
 
 func (r *Record) version() int {
+	if len(r.Beside) > 0 || r.OwnMarkMS != nil {
+		return 3
+	}
 	for _, entry := range r.Open() {
 		request := entry.Request
 		if entry.Tally != nil || request.Kind == contract.KindRewrite || request.Kind == contract.KindCleanup && (request.Tables != nil || request.RetainLast != nil) {
@@ -94,7 +97,7 @@ type UnusableError struct{ cause error }
 func (e UnusableError) Error() string { return fmt.Sprint("unusable record: ", e.cause) }
 
 func (r *Record) wellFormed() bool {
-	return r.Ledger != "" && !slices.Contains(r.Entries(), nil) &&
+	return r.Ledger != "" && (r.Active != nil || len(r.Beside) == 0) && !slices.Contains(r.Entries(), nil) &&
 		!slices.ContainsFunc(r.Open(), (*Entry).miscounted) &&
 		!slices.ContainsFunc(r.Unresolved, func(e *Entry) bool { return e.Claim == nil })
 }
@@ -105,6 +108,7 @@ func (r *Record) wellFormed() bool {
 // effect. If the transition fails, Update returns the record that it failed on.
 func (k *Keeper) Update(ctx context.Context, transition func(*Record) error) (*Record, error) {
 	var doubt error
+	var ended []*Entry
 	for {
 		read, err := k.read(ctx)
 		if err != nil && doubt != nil {
@@ -112,12 +116,16 @@ func (k *Keeper) Update(ctx context.Context, transition func(*Record) error) (*R
 		} else if err != nil {
 			return nil, err
 		}
+		k.concluded(ctx, ended, read.record)
 		next := read.record.Clone()
 		if err := transition(next); err != nil || reflect.DeepEqual(next, read.record) {
 			return read.record, err
 		}
+		k.archive(ctx, read.record, next)
+		ended = endedBy(read.record, next)
 		switch err := k.write(ctx, next, read.version); {
 		case err == nil:
+			k.concluded(ctx, ended, next)
 			return next, nil
 		case errors.Is(err, storage.ErrRefused):
 			// Even a plain refusal may answer a proxy's repeat of a write that landed.
@@ -171,6 +179,7 @@ func (k *Keeper) Repair(ctx context.Context, now time.Time, published map[string
 		}
 		repaired = read.record.Clone()
 		repaired.Repair(now, published)
+		k.archive(ctx, read.record, repaired)
 		if err := k.write(ctx, repaired, read.version); !errors.Is(err, storage.ErrRefused) {
 			return repaired, replaced, err
 		}

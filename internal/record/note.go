@@ -6,6 +6,6 @@ func (r *Record) Note(run Run, result Result) error {
 	if !r.Holds(run) {
 		return ErrNotActive
 	}
-	r.edit().absorb(result)
+	r.edit(run).absorb(result)
 	return nil
 }

@@ -26,14 +26,18 @@ const (
 type Record struct {
 	Counter uint64 `json:"counter"`
 	Ledger  string `json:"ledger"`
-	// Active holds the cluster's one slot.
-	Active *Entry `json:"active,omitzero"`
+	// Active is the first of the operations that hold a slot, and Beside holds the others. Running has them all.
+	Active *Entry   `json:"active,omitzero"`
+	Beside []*Entry `json:"beside,omitempty"`
 	// Unresolved holds publications in doubt, which have left the slot.
 	Unresolved []*Entry `json:"unresolved,omitempty"`
 	// Terminal is in the order of ending.
 	Terminal []*Entry `json:"terminal,omitempty"`
 	// MarkMS is the time of the newest evicted id, if there is one. It never falls.
 	MarkMS *uint64 `json:"mark_ms,omitzero"`
+	// OwnMarkMS is the same for the ids that the server mints for itself.
+	OwnMarkMS *uint64   `json:"own_mark_ms,omitzero"`
+	Troubles  []Trouble `json:"troubles,omitempty"`
 	// Resume maps a graph's lifetime to the table that its next full run starts at.
 	Resume     map[string]string `json:"resume,omitempty"`
 	Deployment *Deployment       `json:"deployment,omitzero"`
@@ -62,12 +66,7 @@ type Deployment struct {
 func (r *Record) Entries() []*Entry { return slices.Concat(r.Terminal, r.Open()) }
 
 // Open returns the operations that have not ended.
-func (r *Record) Open() []*Entry {
-	if r.Active == nil {
-		return r.Unresolved
-	}
-	return append(slices.Clip(r.Unresolved), r.Active)
-}
+func (r *Record) Open() []*Entry { return slices.Concat(r.Unresolved, r.Running()) }
 
 // Find returns a retained operation, or nil.
 func (r *Record) Find(id string) *Entry {
@@ -91,10 +90,4 @@ func (r *Record) Clone() *Record {
 	clone := *r
 	clone.Unresolved, clone.Terminal, clone.Resume = slices.Clone(r.Unresolved), slices.Clone(r.Terminal), maps.Clone(r.Resume)
 	return &clone
-}
-
-// edit puts a copy of the active entry in the slot, and returns it for changing.
-func (r *Record) edit() *Entry {
-	r.Active = new(*r.Active)
-	return r.Active
 }

@@ -36,7 +36,8 @@ func idAt(offset time.Duration) string {
 }
 
 func admit(r *Record, id string) error {
-	_, err := r.Admit(Submission{id, "g", "life", "actor", contract.OperationRequest{Kind: contract.KindOptimize}}, "run", "nonce", now)
+	request := contract.OperationRequest{Kind: contract.KindOptimize}
+	_, err := r.Admit(Submission{id, "g", "life", "actor", request, Terms{}}, "run", "nonce", now)
 	return err
 }
 

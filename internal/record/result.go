@@ -79,6 +79,7 @@ func Unpublished(outcome contract.Outcome, cancelled bool) contract.Outcome {
 }
 
 // List adds a table to an outcome, or counts it if the outcome lists as many as it may.
+// A failed table takes the place of an unchanged one, if it must.
 func List(outcome *contract.Outcome, table contract.TableOutcome) {
 	if len(outcome.Tables) < MaxListedTables {
 		outcome.Tables = append(outcome.Tables, table)
@@ -87,5 +88,25 @@ func List(outcome *contract.Outcome, table contract.TableOutcome) {
 	if outcome.MoreTables == nil {
 		outcome.MoreTables = map[contract.TableState]uint64{}
 	}
-	outcome.MoreTables[table.Outcome]++
+	counted := table.Outcome
+	if table.Outcome == contract.TableFailed {
+		unchanged := func(listed contract.TableOutcome) bool { return listed.Outcome == contract.TableUnchanged }
+		if i := slices.IndexFunc(outcome.Tables, unchanged); i >= 0 {
+			// The old list may be shared with an entry of the record.
+			outcome.Tables = slices.Concat(outcome.Tables[:i], outcome.Tables[i+1:], []contract.TableOutcome{table})
+			counted = contract.TableUnchanged
+		}
+	}
+	outcome.MoreTables[counted]++
+}
+
+// CountTables is the number of an outcome's tables in a state, listed or not.
+func CountTables(outcome contract.Outcome, state contract.TableState) uint64 {
+	count := outcome.MoreTables[state]
+	for _, table := range outcome.Tables {
+		if table.Outcome == state {
+			count++
+		}
+	}
+	return count
 }

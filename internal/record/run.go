@@ -25,15 +25,12 @@ type Run struct {
 // Run returns the run that the entry admitted.
 func (e *Entry) Run() Run { return Run{e.OperationID, e.RunID} }
 
-// Holds reports whether run has the slot.
-func (r *Record) Holds(run Run) bool { return r.Active != nil && r.Active.Run() == run }
-
 // Start moves an accepted operation to running. input is the commit that it reads.
 func (r *Record) Start(run Run, input string, now time.Time) error {
-	if !r.Holds(run) {
+	entry := r.edit(run)
+	if entry == nil {
 		return ErrNotActive
 	}
-	entry := r.edit()
 	if entry.State == contract.StateAccepted {
 		entry.State, entry.Timings.QueuedMS = contract.StateRunning, new(uint64(max(now.Sub(entry.AcceptedAt), 0).Milliseconds()))
 	}
@@ -45,15 +42,15 @@ func (r *Record) Start(run Run, input string, now time.Time) error {
 // Claim moves the operation to publishing, with the one commit that may land.
 // Only the first claim yields to a cancellation.
 func (r *Record) Claim(run Run, claim Claim, result Result) error {
+	entry := r.edit(run)
 	switch {
-	case !r.Holds(run):
+	case entry == nil:
 		return ErrNotActive
-	case r.Active.Claim != nil && *r.Active.Claim != claim:
+	case entry.Claim != nil && *entry.Claim != claim:
 		return ErrClaimed
-	case r.Active.Cause != "" && r.Active.State != contract.StatePublishing:
+	case entry.Cause != "" && entry.State != contract.StatePublishing:
 		return ErrCancelled
 	}
-	entry := r.edit()
 	entry.State, entry.Claim = contract.StatePublishing, &claim
 	entry.absorb(result)
 	return nil
@@ -61,11 +58,12 @@ func (r *Record) Claim(run Run, claim Claim, result Result) error {
 
 // Withdraw removes the claim of a commit that is proven never to land.
 func (r *Record) Withdraw(run Run, claim Claim) error {
-	if !r.Holds(run) {
+	entry := r.edit(run)
+	if entry == nil {
 		return ErrNotActive
 	}
-	if r.Active.Claim != nil && *r.Active.Claim == claim {
-		r.edit().Claim = nil
+	if entry.Claim != nil && *entry.Claim == claim {
+		entry.Claim = nil
 	}
 	return nil
 }
@@ -89,15 +87,15 @@ func (e *Entry) absorb(result Result) {
 // Finish ends a run that completed its steps or stopped for a cancellation.
 // The result names a commit exactly if the claimed one landed.
 func (r *Record) Finish(run Run, result Result) error {
-	if !r.Holds(run) {
+	entry := r.edit(run)
+	if entry == nil {
 		return ErrNotActive
 	}
-	if claim := r.Active.Claim; claim != nil && claim.Commit != result.Commit || claim == nil && result.Commit != "" {
+	if claim := entry.Claim; claim != nil && claim.Commit != result.Commit || claim == nil && result.Commit != "" {
 		return ErrClaimed
 	}
-	entry := r.edit()
 	entry.absorb(result)
-	r.Active = nil
+	r.vacate(run)
 	if entry.Cause != "" && !entry.outranCancellation(result.Commit) {
 		r.unpublished(entry, contract.StateCancelled, entry.Cause)
 	} else {
@@ -130,30 +128,38 @@ func (r *Record) FinishLanded(run Run, claim Claim, reason, correlationID string
 
 // Fail ends a run that cannot go on. If it has a claim, its outcome is in doubt.
 func (r *Record) Fail(run Run, reason, correlationID string) error {
-	if !r.Holds(run) {
+	entry := r.edit(run)
+	if entry == nil {
 		return ErrNotActive
 	}
-	entry := r.edit()
 	if entry.Cause != "" && entry.State != contract.StatePublishing {
-		r.abandon(contract.StateCancelled, entry.Cause)
+		r.abandon(entry, contract.StateCancelled, entry.Cause)
 		return nil
 	}
 	entry.CorrelationID = correlationID
-	r.abandon(contract.StateFailed, fault.Cut(reason))
+	r.abandon(entry, contract.StateFailed, fault.Cut(reason))
 	return nil
 }
 
-// Interrupt ends a run whose workflow has definitely ended, if it still has the slot.
+// Interrupt ends a run whose workflow has definitely ended, if it still has a slot.
 func (r *Record) Interrupt(run Run) {
 	if r.Holds(run) {
-		r.abandon(contract.StateInterrupted, "the workflow ended before the operation did")
+		r.abandon(r.edit(run), contract.StateInterrupted, "the workflow ended before the operation did")
 	}
 }
 
-// abandon frees the slot without a commit known to have landed.
-func (r *Record) abandon(state contract.OperationState, reason string) {
-	entry := r.edit()
-	r.Active = nil
+// GiveUp is Interrupt, but a run that was being cancelled ends as cancelled.
+func (r *Record) GiveUp(run Run) {
+	if entry := r.Held(run); entry != nil && entry.Cause != "" {
+		r.abandon(r.edit(run), contract.StateCancelled, entry.Cause)
+	} else {
+		r.Interrupt(run)
+	}
+}
+
+// abandon frees the slot of an entry, which is a copy, without a commit known to have landed.
+func (r *Record) abandon(entry *Entry, state contract.OperationState, reason string) {
+	r.vacate(entry.Run())
 	if tally := entry.Tally; tally != nil && len(tally.Ahead) > 1 && entry.resumes() && state == contract.StateFailed {
 		// The table in hand may stop every run, and must not starve those after it.
 		r.resumeAt(entry.SchemaIdentityDomain, tally.Ahead[1])
@@ -209,15 +215,7 @@ func (r *Record) resumeAt(lifetime, table string) {
 func (r *Record) end(entry *Entry, state contract.OperationState, reason string) {
 	entry.State, entry.Reason, entry.Claim, entry.Resolution = state, reason, nil, nil
 	entry.Tally = nil
-	if r.Terminal = append(r.Terminal, entry); len(r.Terminal) > MaxTerminal {
-		minted, _ := MintedMS(r.Terminal[0].OperationID) // Admit checked the id
-		r.raiseMark(minted)
-		r.Terminal = r.Terminal[1:]
-	}
-}
-
-func (r *Record) raiseMark(ms uint64) {
-	if r.MarkMS == nil || *r.MarkMS < ms {
-		r.MarkMS = &ms
-	}
+	r.Terminal = append(r.Terminal, entry)
+	r.noteTroubles(entry)
+	r.evict()
 }

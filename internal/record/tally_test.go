@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -37,7 +38,7 @@ func newBookedRun(t *testing.T, kind contract.OperationKind, tables int) *booked
 		request.Confirm = new(true)
 	}
 	b.apply(func(r *Record) error {
-		_, err := r.Admit(Submission{theRun.OperationID, "lake", "life", "actor", request}, "run", "nonce", now)
+		_, err := r.Admit(Submission{theRun.OperationID, "lake", "life", "actor", request, Terms{}}, "run", "nonce", now)
 		return errors.Join(err, r.Start(theRun, "", now))
 	})
 	b.takeOver()
@@ -215,6 +216,18 @@ func TestACleanupOfACatalogKeepsItsWarning(t *testing.T) {
 	require.Equal(t, "versions are kept", b.operation().Outcome.Warning)
 }
 
+func TestAFailedTableIsListedBeforeAnUnchangedOne(t *testing.T) {
+	var outcome contract.Outcome
+	for table := range MaxListedTables {
+		List(&outcome, unchanged(table))
+	}
+	full, failed := outcome.Tables, contract.TableOutcome{TypeKey: "db:last", Outcome: contract.TableFailed}
+	List(&outcome, failed)
+	require.Equal(t, slices.Concat(full[1:], []contract.TableOutcome{failed}), outcome.Tables)
+	require.Equal(t, map[contract.TableState]uint64{contract.TableUnchanged: 1}, outcome.MoreTables)
+	require.Equal(t, unchanged(0), full[0])
+}
+
 func TestATallyCountsTheTablesThatItCannotList(t *testing.T) {
 	const total = MaxListedTables + 10
 	b := newBookedRun(t, contract.KindOptimize, total)
@@ -314,7 +327,7 @@ func TestARecordWithAnImpossibleTallyIsDamaged(t *testing.T) {
 		func(e *Entry) { e.editTally().Done = 4 },
 	} {
 		b := newBookedRun(t, contract.KindOptimize, 3)
-		b.apply(sure(func(r *Record) { damage(r.edit()) }))
+		b.apply(sure(func(r *Record) { damage(r.edit(theRun)) }))
 		_, err := NewKeeper(b.store, "ledger").Read(t.Context())
 		require.ErrorAs(t, err, new(UnusableError))
 	}

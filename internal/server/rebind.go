@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
 
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/coordination"
@@ -31,7 +32,7 @@ type RebindOptions struct {
 type Rebound struct {
 	Temporal string `json:"temporal,omitzero"`
 	Database string `json:"database,omitzero"`
-	// Ended is the id of the operation that held the slot.
+	// Ended is the id of the operation that held a slot, or of several with commas between.
 	Ended string `json:"ended,omitzero"`
 }
 
@@ -63,7 +64,7 @@ func (r *rebinding) run(ctx context.Context) (result Rebound, err error) {
 		}
 		oldStamp := state.Bindings[cluster.TemporalRole]
 		if oldStamp != result.Temporal {
-			result.Ended, err = r.freeSlot(ctx, oldStamp)
+			result.Ended, err = r.freeSlots(ctx, oldStamp)
 			if err != nil {
 				return result, err
 			}
@@ -83,7 +84,7 @@ func (r *rebinding) newStamp(ctx context.Context) (string, error) {
 	if r.Temporal == "" && r.StateDir == "" {
 		return "", nil
 	}
-	options := embedded.Options{StateDir: r.StateDir, Bind: AnyPort, UIBind: AnyPort}
+	options := embedded.Options{StateDir: r.StateDir, Bind: AnyPort, UIBind: embedded.NoUI}
 	temporal, err := r.server.dialTemporal(ctx, r.cluster, r.Temporal, options)
 	if err != nil {
 		return "", err
@@ -91,24 +92,30 @@ func (r *rebinding) newStamp(ctx context.Context) (string, error) {
 	return temporal.Identity(ctx)
 }
 
-// freeSlot ends the active operation, which the new Temporal would not know. A
+// freeSlots ends the running operations, which the new Temporal would not know. A
 // worker acts only while the record holds its run, so one that is left over stops.
-func (r *rebinding) freeSlot(ctx context.Context, oldStamp string) (id string, err error) {
-	current, err := r.cluster.Record.Read(ctx)
-	if err != nil || current.Active == nil {
+func (r *rebinding) freeSlots(ctx context.Context, oldStamp string) (string, error) {
+	read, err := r.cluster.Record.Read(ctx)
+	if err != nil {
 		return "", err
 	}
-	run := current.Active.Run()
-	if !r.Force {
-		if err := r.confirmEnded(ctx, run, oldStamp); err != nil {
+	var ids []string
+	for _, entry := range read.Running() {
+		ids = append(ids, entry.OperationID)
+		if r.Force {
+			continue
+		}
+		if err := r.confirmEnded(ctx, entry.Run(), oldStamp); err != nil {
 			return "", err
 		}
 	}
 	_, err = r.cluster.Record.Update(ctx, func(current *record.Record) error {
-		current.Interrupt(run)
+		for _, entry := range read.Running() {
+			current.Interrupt(entry.Run())
+		}
 		return nil
 	})
-	return run.OperationID, err
+	return strings.Join(ids, ","), err
 }
 
 func (r *rebinding) confirmEnded(ctx context.Context, run record.Run, oldStamp string) error {

@@ -48,14 +48,16 @@ type Options struct {
 type Server struct {
 	// URL is where HTTP is answered.
 	URL string
-	// UIURL is the web UI of the embedded Temporal, and empty if none is embedded.
+	// UIURL is the web UI of the embedded Temporal, and empty if there is none.
 	UIURL string
 	// TokenFile holds the token that the server made, if its settings have none.
 	TokenFile string
 
 	temporalAddress string
-	log             *slog.Logger
-	failed          chan error
+	// embedded says that Temporal runs in this process, which is then the whole cluster.
+	embedded bool
+	log      *slog.Logger
+	failed   chan error
 	// stops are called in reverse.
 	stops []func() error
 }
@@ -133,6 +135,13 @@ func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 		// A fault here leaves the deployment outstanding, which every submission then reports.
 		if err := c.FinishDeployment(ctx); err != nil {
 			s.log.WarnContext(ctx, "operations will be refused", "error", err)
+		}
+		// Only front ends do this, so that a worker's default cannot shorten the history.
+		s.inBackground(service.Expire)
+	}
+	if state, err := c.State(ctx); err == nil {
+		if err := state.Policy.Validate(); err != nil {
+			s.log.WarnContext(ctx, "a rule of the stored policy may never apply", "error", err)
 		}
 	}
 	front := api.NewServer(api.Options{

@@ -45,7 +45,7 @@ func (s *Server) fail(err error) {
 // drain stops taking work. Lookups are answered until the run has ended.
 func (s *Server) drain(front *http.Server, service *operations.Service) error {
 	service.Drain()
-	if s.embedsTemporal() {
+	if s.embedded {
 		s.cancelActiveRun(service)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
@@ -56,7 +56,7 @@ func (s *Server) drain(front *http.Server, service *operations.Service) error {
 	return nil
 }
 
-// cancelActiveRun ends the run that no other process could take over.
+// cancelActiveRun ends the runs that no other process could take over.
 func (s *Server) cancelActiveRun(service *operations.Service) {
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/embedded"
@@ -20,12 +21,16 @@ var ErrStateDirNotLocal = errors.New("the embedded Temporal keeps its database o
 // startOperations connects the service to the Temporal that the root is stamped with, and starts the worker.
 func (s *Server) startOperations(ctx context.Context, service *operations.Service, options Options) error {
 	c := service.Cluster
+	receiver, err := options.Settings.Webhook()
+	if err != nil {
+		return err
+	}
 	temporal, err := s.dialTemporal(ctx, c, options.Temporal, options.Embedded)
 	if err != nil {
 		return err
 	}
 	service.Runner = temporal
-	service.Sole = s.embedsTemporal()
+	service.Sole = s.embedded
 	service.Stamp, err = temporal.Identity(ctx)
 	if err != nil {
 		return err
@@ -33,10 +38,27 @@ func (s *Server) startOperations(ctx context.Context, service *operations.Servic
 	if err := c.Bind(ctx, cluster.TemporalRole, service.Stamp, false); err != nil {
 		return err
 	}
-	if s.embedsTemporal() {
+	if err := temporal.UseSearchAttributes(ctx); err != nil {
+		s.log.WarnContext(ctx, "workflows go without search attributes; add these as keywords, and restart",
+			"attributes", workers.SearchAttributes(), "error", err)
+	}
+	if s.embedded {
 		if err := temporal.EndLeftovers(ctx, c.Record); err != nil {
 			return err
 		}
+		if err := service.AdoptSchedules(ctx); err != nil {
+			s.log.WarnContext(ctx, "schedules of the first release are skipped until the next start", "error", err)
+		}
+	}
+	if receiver != nil {
+		stopWebhooks, err := temporal.StartWebhooks(service, receiver)
+		if err != nil {
+			return err
+		}
+		s.onStop(func() error {
+			stopWebhooks()
+			return nil
+		})
 	}
 	if options.NoWorker {
 		return nil
@@ -50,6 +72,18 @@ func (s *Server) startOperations(ctx context.Context, service *operations.Servic
 		return nil
 	})
 	return nil
+}
+
+// inBackground runs work until the server stops.
+func (s *Server) inBackground(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	s.onStop(func() error {
+		cancel()
+		running.Wait()
+		return nil
+	})
 }
 
 // dialTemporal connects to the Temporal at address. If that is empty, it first embeds one.
@@ -80,7 +114,7 @@ func (s *Server) dialTemporal(
 }
 
 func (s *Server) embedTemporal(c *cluster.Cluster, options embedded.Options) error {
-	options.Log = s.log
+	options.Log, options.Keywords = s.log, workers.SearchAttributes()
 	options.StateDir = cmp.Or(options.StateDir, c.Store.Location("state"))
 	if strings.Contains(options.StateDir, "://") {
 		return ErrStateDirNotLocal
@@ -90,10 +124,9 @@ func (s *Server) embedTemporal(c *cluster.Cluster, options embedded.Options) err
 		return err
 	}
 	s.onStop(running.Stop)
-	s.temporalAddress = running.Address
-	s.UIURL = "http://" + running.UIAddress
+	s.temporalAddress, s.embedded = running.Address, true
+	if running.UIAddress != "" {
+		s.UIURL = "http://" + running.UIAddress
+	}
 	return nil
 }
-
-// embedsTemporal reports whether this process is the whole cluster.
-func (s *Server) embedsTemporal() bool { return s.UIURL != "" }

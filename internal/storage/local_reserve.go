@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -127,6 +128,14 @@ func CheckRoom(dir string) error {
 	_ = os.Remove(name) // already gone after a failure
 	if isFull(err) {
 		return fmt.Errorf("the disk is full at %s; %s: %w", dir, fullDiskRemedy, err)
+	}
+	return nil
+}
+
+// CheckRoomOf is CheckRoom for a root. One in an object store always has room.
+func CheckRoomOf(store Store) error {
+	if dir := store.Location(swapDir); !strings.Contains(dir, "://") {
+		return CheckRoom(dir)
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (s Source) Choose(asked []string) ([]Choice, error) {
 		return nil, fault.Invalid("tables is empty; leave it out to take every table")
 	}
 	c := chooser{Source: s, places: map[string]int{}}
-	if asked == nil || slices.ContainsFunc(asked, isPattern) {
+	if asked == nil || slices.ContainsFunc(asked, IsPattern) {
 		var err error
 		if c.all, err = s.All(); err != nil {
 			return nil, err
@@ -96,7 +96,18 @@ func (s Source) Choose(asked []string) ([]Choice, error) {
 	return c.chosen, nil
 }
 
-func isPattern(text string) bool { return strings.ContainsAny(text, "*?") }
+const wildcards = "*?"
+
+// IsPattern reports whether an entry of a request's tables has a wildcard.
+func IsPattern(text string) bool { return strings.ContainsAny(text, wildcards) }
+
+// OfName returns the key that a key or a dotted name stands for.
+func OfName(text string) string {
+	if dot := strings.LastIndex(text, "."); dot >= 0 && !strings.Contains(text, ":") {
+		return text[:dot] + ":" + text[dot+1:]
+	}
+	return text
+}
 
 type chooser struct {
 	Source
@@ -106,12 +117,9 @@ type chooser struct {
 }
 
 func (c *chooser) add(text string) (err error) {
-	key := text
-	if dot := strings.LastIndex(text, "."); dot >= 0 && !strings.Contains(text, ":") {
-		key = text[:dot] + ":" + text[dot+1:]
-	}
+	key := OfName(text)
 	var exists bool
-	if isPattern(text) {
+	if IsPattern(text) {
 		// A table's own name may hold a star.
 		_, exists = slices.BinarySearch(c.all, key)
 	} else if strings.Contains(key, ":") {
@@ -122,7 +130,7 @@ func (c *chooser) add(text string) (err error) {
 		return err
 	case exists:
 		return c.addNamed(key)
-	case isPattern(text):
+	case IsPattern(text):
 		return c.addMatches(text)
 	}
 	return fault.Invalid("tables names %.160q, which %s does not have; a key looks like node:Person or db.orders",

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
@@ -88,7 +89,7 @@ func (c *Contents) ManifestWork() string {
 	}
 	switch {
 	case flawed > 0:
-		return fmt.Sprintf("rewrite %d manifests that some engines misread", flawed)
+		return fmt.Sprintf("rewrite %s that some engines misread", plural.Count(flawed, "manifest"))
 	case mostSmall > maxSmallManifests:
 		return "merge small manifests"
 	case len(c.wrongTotals()) > 0:

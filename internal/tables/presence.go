@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
@@ -24,7 +25,8 @@ func (t *Table) CheckPresent(ctx context.Context, location string, recorded int6
 	if err != nil || SizeAgrees(size, recorded) {
 		return err
 	}
-	return fmt.Errorf("%w: %s has %d bytes, and the table records %d", storage.ErrDamaged, location, size, recorded)
+	return fmt.Errorf("%w: %s has %s, and the table records %d",
+		storage.ErrDamaged, location, plural.Count(size, "byte"), recorded)
 }
 
 // NamedByMetadata returns the locations in the table's metadata file itself: manifest lists and statistics.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
@@ -52,7 +53,8 @@ func (t *Table) audit(ctx context.Context, location string) (*splice.Summary, er
 // for the fields in it, which is accepted unless the check is exact.
 func falseClaim(entry iceberg.DataFile, schema *iceberg.Schema, found *splice.Summary, exact bool) string {
 	if entry.Count() != found.Rows {
-		return fmt.Sprintf("its manifest entry says %d rows, and it holds %d", entry.Count(), found.Rows)
+		return fmt.Sprintf("its manifest entry says %s, and it holds %d",
+			plural.Count(entry.Count(), "row"), found.Rows)
 	}
 	for _, c := range found.Columns {
 		kind, known := schema.FindTypeByID(c.ID)

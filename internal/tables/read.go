@@ -24,6 +24,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/fault"
 	"github.com/graphkeep/graphkeep/internal/pipeline"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
@@ -222,8 +223,8 @@ func (f *File) checkRows(stored int64) error {
 	if stored == f.Rows {
 		return nil
 	}
-	return fault.Invalid("the file %.100q holds %d rows, and its manifest entry says %d",
-		path.Base(f.Path), stored, f.Rows)
+	return fault.Invalid("the file %.100q holds %s, and its manifest entry says %d",
+		path.Base(f.Path), plural.Count(stored, "row"), f.Rows)
 }
 
 // CheckRows reads the footers of files, and refuses any whose manifest entry has another number of rows.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
@@ -63,7 +64,7 @@ func (w *snapshotWriter) compareList(list []byte, manifests []manifest) (err err
 		return err
 	}
 	if len(listed) != len(manifests) {
-		return fmt.Errorf("the list has %d manifests of %d", len(listed), len(manifests))
+		return fmt.Errorf("the list has %s of %d", plural.Count(len(listed), "manifest"), len(manifests))
 	}
 	for i, m := range manifests {
 		if !sameListing(listed[i], m.ManifestFile) {
@@ -105,7 +106,7 @@ func (e encodedManifest) compare(listed iceberg.ManifestFile) error {
 	case decoded.Unportable:
 		return errors.New("some engines cannot read its schema")
 	case len(decoded.Entries) != len(e.meant.Entries):
-		return fmt.Errorf("it has %d entries of %d", len(decoded.Entries), len(e.meant.Entries))
+		return fmt.Errorf("it has %s of %d", plural.Count(len(decoded.Entries), "entry"), len(e.meant.Entries))
 	}
 	partitions := make([]map[int]any, len(decoded.Entries))
 	for i, got := range decoded.Entries {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
@@ -56,7 +57,7 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	size := stored.Size()
 	_ = stored.Close() // nothing was written
 	if size != f.Bytes {
-		problem := fmt.Sprintf("it has %d bytes, and its manifest entry says %d", size, f.Bytes)
+		problem := fmt.Sprintf("it has %s, and its manifest entry says %d", plural.Count(size, "byte"), f.Bytes)
 		return &FileFault{problem, RemedyRestore}, nil
 	}
 	if !deep {

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/graphkeep/graphkeep/internal/plural"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
@@ -221,7 +222,7 @@ func (t *Table) checkListSize(ctx context.Context, snapshot *table.Snapshot) err
 	}
 	defer func() { _ = file.Close() }() // nothing was written
 	if file.Size() > MaxMetadataBytes {
-		return damaged(fmt.Errorf("%s has %d bytes", snapshot.ManifestList, file.Size()))
+		return damaged(fmt.Errorf("%s has %s", snapshot.ManifestList, plural.Count(file.Size(), "byte")))
 	}
 	return nil
 }

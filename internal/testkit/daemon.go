@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/graphkeep/graphkeep/internal/embedded/ports"
 )
 
 // startupPatience bounds the wait for a server. It is no measure of speed.
@@ -73,13 +75,14 @@ func (d *daemon) kill() {
 	}
 }
 
-// freePorts returns distinct loopback ports that were free a moment ago.
-func freePorts(t testing.TB, count int) (ports []string) {
+// freePorts returns distinct loopback ports that are free.
+func freePorts(t testing.TB, count int) (free []string) {
 	for range count {
 		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 		require.NoError(t, err)
-		defer func() { _ = listener.Close() }()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+		address, err := ports.Keep(listener)
+		require.NoError(t, err)
+		free = append(free, strconv.Itoa(int(address.Port())))
 	}
-	return ports
+	return free
 }

@@ -132,7 +132,7 @@ func (g *Graph) Status() map[string]contract.TableStatus {
 
 // Log returns main's commits, newest first.
 func (g *Graph) Log() []contract.Commit {
-	log, err := dataset.Log(context.Background(), g.Graph)
+	log, err := dataset.Log(context.Background(), g.Graph, contract.LogQuery{})
 	require.NoError(g.t, err)
 	return log.Commits
 }

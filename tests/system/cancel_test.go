@@ -70,7 +70,7 @@ func TestEveryWayToCancel(t *testing.T) {
 		id := stop(r.faults.stallBefore(writesFragment))
 		tables := r.requireEnd(id, contract.StateCancelled, way.cause).Outcome.Tables
 		require.Equal(t, contract.DeferCancelled, tables[0].Reason)
-		require.Equal(t, way.name == "Temporal's cancel", temporal.IsCanceledError(r.awaitWorkflow(id)))
+		require.True(t, temporal.IsCanceledError(r.awaitWorkflow(id)))
 
 		held := r.faults.stallBefore(takesGate)
 		id = stop(held)

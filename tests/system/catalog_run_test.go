@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
@@ -311,7 +312,7 @@ func TestALargeTableOfACatalogIsSpread(t *testing.T) {
 	r.cancel(id)
 	held.release()
 	r.requireEnd(id, contract.StateCancelled, "cancelled by scheduler")
-	require.NoError(t, r.awaitWorkflow(id))
+	require.True(t, temporal.IsCanceledError(r.awaitWorkflow(id)))
 	require.Equal(t, files, r.lake.stored("a"), "the tasks' files are removed")
 
 	held = r.lake.hold(commitTo("a"), dropResponse)

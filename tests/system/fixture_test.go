@@ -207,4 +207,11 @@ func openFixture(t *testing.T, dir string) {
 	sh.with("GRAPHKEEP_CLEANUP_GRACE_SECONDS=0").run("cleanup", "--keep", "1", "--confirm")
 	require.Equal(t, fixtureRows(), testkit.SortedLines(sh.run("export")))
 	require.Equal(t, testkit.ByValue(t, fixtureRows()), testkit.IcebergRows(t, runJSON[contract.Status](sh, "status").Tables...))
+
+	// The first release's database has no search attributes.
+	sh.feed(testRows(50, 1)).run("load", "-")
+	breakTable(t, graphAtRoot(t, root), "node:City")
+	partial := runJSON[contract.OperationEnvelope](sh.as("scheduler"), "optimize", "--target", server.API).Operation
+	r := &rig{served: server, t: t}
+	r.requireFound("GraphkeepGraph = 'g' AND GraphkeepOutcome = 'partial'", partial.OperationID)
 }

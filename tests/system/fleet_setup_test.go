@@ -9,10 +9,12 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/operatorservice/v1"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/cluster"
@@ -80,6 +82,32 @@ func securedTemporal(t *testing.T, f *fleet) {
 	state, err := f.data.Cluster.State(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, state.Bindings[cluster.TemporalRole], "namespace "+otherNamespace)
+}
+
+func refusedAttributes(t *testing.T, f *fleet) {
+	address, env := secure(t, f.services.temporal.Address, func(r *http.Request) {
+		if strings.Contains(r.URL.Path, "OperatorService") {
+			r.URL.Path += "IsNotOffered"
+		}
+	})
+	f.services.temporal = &testkit.Temporal{Address: address}
+	f.env = slices.Concat(f.env, env, []string{"TEMPORAL_NAMESPACE=" + plainNamespace})
+	f.front().awaitLine("workflows go without search attributes")
+	f.worker()
+	require.Equal(t, http.StatusOK, f.createSchedule("scheduler", everySecond).status)
+	f.requireEnd(f.awaitSubmitted(), contract.StateSucceeded, "")
+}
+
+func deletedNamespace(t *testing.T, f *fleet) {
+	f.front("TEMPORAL_NAMESPACE=" + doomedNamespace)
+	require.Equal(t, http.StatusOK, f.send("", http.MethodGet, "/readyz", "").status)
+	request := &operatorservice.DeleteNamespaceRequest{Namespace: doomedNamespace}
+	_, err := f.rig.temporal().OperatorService().DeleteNamespace(t.Context(), request)
+	require.NoError(t, err)
+	requireRefusals(t, f.served, refusalCase{status: 503, says: "nothing was accepted: its namespace is gone"})
+	answer := f.send("", http.MethodGet, "/readyz", "")
+	require.Equal(t, http.StatusServiceUnavailable, answer.status)
+	require.Contains(t, answer.body, "its namespace is gone")
 }
 
 // rebound is what `cluster rebind --json` prints.

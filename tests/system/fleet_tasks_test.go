@@ -15,6 +15,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
@@ -118,8 +119,10 @@ func cancelledTasks(t *testing.T, f *fleet) {
 	id := f.submitUntil(held)
 	f.cancel(id)
 	require.Equal(t, contract.StateCancelled, f.await(id).State)
-	require.NoError(t, f.awaitWorkflow(id))
-	require.ElementsMatch(t, slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(f.objects())))
+	require.True(t, temporal.IsCanceledError(f.awaitWorkflow(id)))
+	after := f.objects()
+	maps.DeleteFunc(after, func(key, _ string) bool { return strings.HasPrefix(key, "history/") })
+	require.ElementsMatch(t, slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
 }
 
 // outage answers every request with 503 for 30 seconds, from the first that matches.

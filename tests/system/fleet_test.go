@@ -22,11 +22,11 @@ import (
 	"github.com/graphkeep/graphkeep/internal/testkit"
 )
 
-// otherNamespace is a second namespace of the shared Temporal.
-const otherNamespace = "other"
+// The shared Temporal's further namespaces.
+const otherNamespace, plainNamespace, doomedNamespace = "other", "plain", "doomed"
 
 func TestFleet(t *testing.T) {
-	shared := services{testkit.StartS3(t), testkit.StartTemporal(t, otherNamespace)}
+	shared := services{testkit.StartS3(t), testkit.StartTemporal(t, otherNamespace, plainNamespace, doomedNamespace)}
 	// The cases mostly wait for time-outs, but too many at once starve the servers of a small machine.
 	running := make(chan struct{}, 7)
 	cases := map[string]func(*testing.T){}
@@ -56,6 +56,8 @@ func TestFleet(t *testing.T) {
 		"credentials expire":                       expiredCredentials,
 		"a worker comes late, and then none comes": absentWorkers,
 		"Temporal asks for mTLS and an API key":    securedTemporal,
+		"Temporal refuses search attributes":       refusedAttributes,
+		"the namespace is deleted":                 deletedNamespace,
 		"the root is rebound":                      reboundRoot,
 		"one process serves an S3 root":            embeddedOnS3,
 	} {
@@ -315,15 +317,11 @@ func expiredCredentials(t *testing.T, f *fleet) {
 }
 
 func absentWorkers(t *testing.T, f *fleet) {
-	f.front("GRAPHKEEP_OPERATION_ADMISSION_TIMEOUT_SECONDS=1")
+	f.front(impatient)
 	id := client.NewOperationID()
 	answer := f.post(id)
-	// On a busy machine the check that Temporal is there can time out, and then nothing was sent.
-	for answer.status == http.StatusServiceUnavailable {
-		answer = f.post(id)
-	}
-	require.Equal(t, http.StatusInternalServerError, answer.status, answer.body)
-	require.Equal(t, contract.EffectsUnknown, parse[contract.Error](t, answer.body).Disposition.Effects)
+	require.Equal(t, http.StatusServiceUnavailable, answer.status, answer.body)
+	require.Equal(t, contract.EffectsNone, parse[contract.Error](t, answer.body).Disposition.Effects)
 	require.Nil(t, f.lookup(id))
 	f.front()
 	late := f.worker()
@@ -337,9 +335,9 @@ func absentWorkers(t *testing.T, f *fleet) {
 	held := f.hold(inRewrite)
 	held.worker.signal(syscall.SIGKILL)
 	require.Equal(t, contract.StateRunning, f.lookup(held.id).State)
-	impatient := f.front("GRAPHKEEP_OPERATION_WORKER_ABSENCE_SECONDS=1")
+	hasty := f.front("GRAPHKEEP_OPERATION_WORKER_ABSENCE_SECONDS=1")
 	ended := f.requireEnd(held.id, contract.StateInterrupted, ".+")
-	impatient.signal(syscall.SIGTERM)
+	hasty.signal(syscall.SIGTERM)
 	f.front()
 	f.worker()
 	f.requireRecovered()

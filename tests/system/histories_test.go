@@ -3,8 +3,11 @@ package system
 import (
 	"flag"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -78,8 +81,21 @@ func TestRecordHistories(t *testing.T) {
 		}
 	}
 
+	r.kill()
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer receiver.Close()
+	r.serve("GRAPHKEEP_WEBHOOK_URL="+receiver.URL, "GRAPHKEEP_WEBHOOK_SECRET="+strings.Repeat("abcd", 8))
+	saveEnded("notified", "notify-"+parse[struct {
+		ID string `json:"operation_id"`
+	}](t, r.awaitLine("webhook delivered")).ID)
+
+	r.fragment()
+	held := r.faults.stallBefore(writesFragment)
+	r.submitUntil(held)
 	r.createSchedule("scheduler", everySecond)
 	launcher := fmt.Sprintf("graphkeep-%s-often-", r.record().Terminal[0].SchemaIdentityDomain)
+	save("skipped", launcher+r.awaitSkipped(contract.CodeTooManyRequests).At.Format(time.RFC3339))
+	held.release()
 	due := r.awaitFiring("submitted", func(f contract.Firing) bool { return f.Outcome == contract.FiringSubmitted }).At
 	save("launched", launcher+due.Format(time.RFC3339))
 }

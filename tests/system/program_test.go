@@ -123,5 +123,5 @@ func TestAReleasedProgramHoldsNoFaultInjection(t *testing.T) {
 	packages, err := runGo("list", "-buildvcs=false", "-deps", programPackage)
 	require.NoError(t, err)
 	require.Contains(t, packages, "/internal/storage\n")
-	require.NotContains(t, packages, "/storagetest")
+	require.NotRegexp(t, "/storagetest|/testkit", packages)
 }

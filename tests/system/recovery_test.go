@@ -2,7 +2,6 @@ package system
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -48,7 +47,6 @@ func TestRunsRecover(t *testing.T) {
 		"frozen after the swap":                  frozenAt(func(f *faults) *stall { return f.stallAfter(advancesMain) }),
 		"the disk fills":                         storageStaysBroken(syscall.ENOSPC, "the disk is full"),
 		"credentials expire":                     storageStaysBroken(fault.Condition("the credentials have expired"), "the credentials have expired"),
-		"no worker until later":                  noWorkerUntilLater,
 		"no worker for too long":                 noWorkerForTooLong,
 		"a cancel outlives the worker":           cancelOutlivesTheWorker,
 		"reset or started again":                 resetOrStartedAgain,
@@ -63,7 +61,7 @@ func repeatOfLandedSwapIsRefused(r *rig) {
 	var deletes atomic.Int32
 	r.faults.intercept(func(_ context.Context, call storagetest.Call, do func() error) error {
 		// A run that has published deletes its journal. Staged files would stand first in that call.
-		if call.Verb == storagetest.Delete && !strings.Contains(call.Key, "/runs/") {
+		if call.Verb == storagetest.Delete && !strings.Contains(call.Key, "/runs/") && !strings.HasPrefix(call.Key, "passes/") {
 			deletes.Add(1)
 		}
 		if err := do(); err != nil || !advancesMain(call) && !writesRecord(call) {
@@ -133,22 +131,6 @@ func storageStaysBroken(cause error, words string) func(*rig) {
 		r.awaitLine(failed.CorrelationID)
 		r.requireRecovered()
 	}
-}
-
-func noWorkerUntilLater(r *rig) {
-	r.kill()
-	r.served = serveRoot(r.t, r.root, []string{"GRAPHKEEP_OPERATION_ADMISSION_TIMEOUT_SECONDS=1"}, append(r.flags, "--no-worker")...)
-	id := client.NewOperationID()
-	for range 2 {
-		answer := r.post(id)
-		require.Equal(r.t, http.StatusInternalServerError, answer.status, answer.body)
-		require.Equal(r.t, contract.EffectsUnknown, parse[contract.Error](r.t, answer.body).Disposition.Effects)
-		require.Nil(r.t, r.lookup(id))
-	}
-	r.serve()
-	_ = r.awaitWorkflow(id) // it runs only if Temporal has kept the submission
-	require.Less(r.t, r.post(id).status, http.StatusMultipleChoices)
-	require.NotEmpty(r.t, r.requireEnd(id, contract.StateSucceeded, "").PublishedCommit)
 }
 
 func noWorkerForTooLong(r *rig) {

@@ -99,7 +99,7 @@ func TestARegisteredTableIsKeptByItsOwnRetention(t *testing.T) {
 			require.Empty(t, cleanUp("--keep", "10", "--confirm").Tables)
 
 			flags := []string{"--keep", "1", "--retain-last", "2", "--orphans", "--tables", "*.orders"}
-			require.Regexp(t, `orders +cleaned +2 `, sh.run(append([]string{"cleanup"}, flags...)...))
+			require.Regexp(t, `orders +would change +2 `, sh.run(append([]string{"cleanup"}, flags...)...))
 			outcome := cleanUp(append(flags, "--confirm")...)
 			require.Len(t, outcome.Tables, 1)
 			require.EqualValues(t, 2, *outcome.Tables[0].SnapshotsExpired)

@@ -34,7 +34,7 @@ type mishap struct {
 	lasts bool
 }
 
-var uniquePart = regexp.MustCompile(`[0-9A-Z]{26}|[0-9a-f-]{32,36}|[0-9]+`)
+var uniquePart = regexp.MustCompile(`[0-9a-f]{64}|[0-9A-Z]{26}|[0-9a-f-]{32,36}|[0-9]+`)
 
 // writeLog names each write by its shape and by how many of that shape came
 // before, which is the same in every run whatever the names of the files.

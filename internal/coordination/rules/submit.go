@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 // maxUnfinished is the cap of a submission that names none.
@@ -61,7 +62,8 @@ func Submit(request contract.SubmitWorkItemRequest, a Admission, now uint64) (it
 	}
 	limit := cmp.Or(request.MaxTenantInFlight, maxUnfinished)
 	if a.Load.Unfinished >= limit {
-		return nil, result, fault.Conflict("TENANT_QUOTA: the tenant has %d unfinished work items, and max_tenant_in_flight is %d", a.Load.Unfinished, limit)
+		return nil, result, fault.Conflict("TENANT_QUOTA: the tenant has %s, and max_tenant_in_flight is %d",
+			plural.Count(a.Load.Unfinished, "unfinished work item"), limit)
 	}
 	if a.Taken {
 		return nil, result, fault.Conflict("IDEMPOTENCY_CONFLICT: the work item id %.80q is taken", a.ID)

@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 const blobPrefix = "base64:"
@@ -47,7 +48,7 @@ func (p *Parser) appendValue(column array.Builder, declared graph.ValueType, val
 		return nil
 	})
 	if err == nil && declared.Length > 0 && length != declared.Length {
-		err = fmt.Errorf("expected %d numbers, and found %d", declared.Length, length)
+		err = fmt.Errorf("expected %s, and found %d", plural.Count(declared.Length, "number"), length)
 	}
 	return err
 }

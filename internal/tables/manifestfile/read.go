@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
 // Decoded is what a manifest holds.
@@ -20,8 +22,8 @@ type Decoded struct {
 // Read decodes the manifest that a list describes as listed, and checks it against that description.
 func Read(listed iceberg.ManifestFile, file []byte) (decoded Decoded, err error) {
 	if listed.Length() > 0 && listed.Length() != int64(len(file)) {
-		return Decoded{}, fmt.Errorf("%s has %d bytes, and is listed with %d",
-			listed.FilePath(), len(file), listed.Length())
+		return Decoded{}, fmt.Errorf("%s has %s, and is listed with %d",
+			listed.FilePath(), plural.Count(len(file), "byte"), listed.Length())
 	}
 	c, err := open(file)
 	if err != nil {
@@ -53,7 +55,8 @@ func checkCounts(listed iceberg.ManifestFile, entries []Entry) error {
 	liveFiles := int64(files[iceberg.EntryStatusADDED] + files[iceberg.EntryStatusEXISTING])
 	listedFiles, known := LiveFiles(listed)
 	if known && liveFiles != listedFiles {
-		return fmt.Errorf("%s has %d live entries, and is listed with %d", listed.FilePath(), liveFiles, listedFiles)
+		return fmt.Errorf("%s has %s, and is listed with %d",
+			listed.FilePath(), plural.Count(liveFiles, "live entry"), listedFiles)
 	}
 	liveRows := rows[iceberg.EntryStatusADDED] + rows[iceberg.EntryStatusEXISTING]
 	listedRows := listed.AddedRows() + listed.ExistingRows()
@@ -62,7 +65,8 @@ func checkCounts(listed iceberg.ManifestFile, entries []Entry) error {
 	case liveRows == listedRows:
 	case liveRows+rows[iceberg.EntryStatusDELETED] == listedRows+listed.DeletedRows():
 	default:
-		return fmt.Errorf("%s has %d live rows, and is listed with %d", listed.FilePath(), liveRows, listedRows)
+		return fmt.Errorf("%s has %s, and is listed with %d",
+			listed.FilePath(), plural.Count(liveRows, "live row"), listedRows)
 	}
 	return nil
 }

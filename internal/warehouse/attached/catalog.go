@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apache/iceberg-go/table"
@@ -90,7 +91,10 @@ func (c *Catalog) Choose(ctx context.Context, asked []string) ([]tablekey.Choice
 		return nil, err
 	}
 	include, exclude := anyOf(c.options.Include), anyOf(c.options.Exclude)
-	foreign := func(key string) bool { return len(c.options.Include) > 0 && !include(key) || exclude(key) }
+	foreign := func(key string) bool {
+		// Glue and Hive keep names in lower case, and find a table under any other.
+		return len(c.options.Include) > 0 && !include(key) || exclude(key) || exclude(strings.ToLower(key))
+	}
 	source := tablekey.Source{Description: fmt.Sprintf("catalog %q", c.Name())}
 	source.Has = func(key string) (bool, error) {
 		// Another spelling of an excluded table's key must not reach it.

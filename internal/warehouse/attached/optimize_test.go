@@ -419,7 +419,7 @@ func TestOnlyIncludedTablesCanBeReached(t *testing.T) {
 	l := newLake(t)
 	kept, excluded, other := l.filled("in_a"), l.filled("in_tmp"), l.filled("other")
 	l.options.Include, l.options.Exclude = []string{l.namespace + ".in_*"}, []string{"*_tmp"}
-	for _, asked := range []string{excluded.key, other.key, l.namespace + ".in_tmp"} {
+	for _, asked := range []string{excluded.key, other.key, l.namespace + ".in_tmp", l.filled("in_b_TMP").key} {
 		_, err := l.newRun(asked).Run(t.Context())
 		require.True(t, fault.Is(err, contract.CodeBadRequest), "%s: %v", asked, err)
 	}

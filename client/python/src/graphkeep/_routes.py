@@ -106,13 +106,17 @@ class GraphRoutes(Routes):
         """Read a work item."""
         return cast(types.WorkItem, self._call("WorkItem", "POST", "/methods/GetWorkItem", json_body("GetWorkItemRequest", request, 8388608)))
 
+    def history(self, query: types.HistoryQuery | None = None) -> types.HistoryPage:
+        """List the ended operations, newest first."""
+        return cast(types.HistoryPage, self._call("HistoryPage", "GET", f"/history{query_string('HistoryQuery', query)}"))
+
     def load(self, lines: bytes | Iterable[bytes], query: types.LoadQuery | None = None) -> types.LoadResult:
         """Load rows, one on each line."""
         return cast(types.LoadResult, self._call("LoadResult", "POST", f"/load/ndjson{query_string('LoadQuery', query)}", ("application/x-ndjson", lines)))
 
-    def log(self) -> types.CommitList:
+    def log(self, query: types.LogQuery | None = None) -> types.CommitList:
         """List the retained commits, newest first."""
-        return cast(types.CommitList, self._call("CommitList", "GET", "/commits"))
+        return cast(types.CommitList, self._call("CommitList", "GET", f"/commits{query_string('LogQuery', query)}"))
 
     def lookup(self, id: str) -> types.OperationEnvelope:
         """Read an operation's record."""
@@ -130,9 +134,17 @@ class GraphRoutes(Routes):
         """List the retained operations, newest first."""
         return cast(types.OperationList, self._call("OperationList", "GET", "/operations"))
 
+    def pause_schedule(self, name: str) -> types.Schedule:
+        """Keep a schedule from firing."""
+        return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/pause"))
+
     def query_development_lane(self, request: types.QueryDevelopmentLaneRequest) -> types.QueryDevelopmentLaneResult:
         """Read a hold."""
         return cast(types.QueryDevelopmentLaneResult, self._call("QueryDevelopmentLaneResult", "POST", "/methods/QueryDevelopmentLane", json_body("QueryDevelopmentLaneRequest", request, 8388608)))
+
+    def recall(self, id: str) -> types.OperationEnvelope:
+        """Read an operation's record, also if only the history has it."""
+        return cast(types.OperationEnvelope, self._call("OperationEnvelope", "GET", f"/history/{segment(id)}"))
 
     def renew_development_lane(self, request: types.RenewDevelopmentLaneRequest) -> types.DevelopmentLaneResult:
         """Extend a hold."""
@@ -145,6 +157,14 @@ class GraphRoutes(Routes):
     def reserve_development_lane(self, request: types.ReserveDevelopmentLaneRequest) -> types.DevelopmentLaneResult:
         """Reserve a lane."""
         return cast(types.DevelopmentLaneResult, self._call("DevelopmentLaneResult", "POST", "/methods/ReserveDevelopmentLane", json_body("ReserveDevelopmentLaneRequest", request, 8388608)))
+
+    def resume_schedule(self, name: str) -> types.Schedule:
+        """Let a paused schedule fire again."""
+        return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/resume"))
+
+    def run_schedule(self, name: str) -> types.Schedule:
+        """Fire a schedule now, as its creator, even if it is paused."""
+        return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/run"))
 
     def schedules(self) -> types.ScheduleList:
         """List the schedules, with their last firings."""

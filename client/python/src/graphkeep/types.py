@@ -203,6 +203,13 @@ class ChangeEnvelope(TypedDict):
     idempotency_key: str
 
 
+class ChangedTables(TypedDict):
+    """ChangedTables counts the tables that a commit added, changed or dropped, and has the first 20 keys."""
+
+    count: int
+    tables: list[str]
+
+
 class ClaimWorkItemRequest(TypedDict):
     """ClaimWorkItemRequest asks for a lease on the best ready item. A null selector matches every item."""
 
@@ -284,12 +291,14 @@ class Commit(TypedDict):
     kind: str
     operation_id: NotRequired[str]
     nonce: NotRequired[str]
+    changed: NotRequired[ChangedTables | None]
 
 
 class CommitList(TypedDict):
     """CommitList holds main's retained commits, newest first."""
 
     commits: list[Commit]
+    next_cursor: NotRequired[str]
 
 
 class CommitWorkItemResultRequest(TypedDict):
@@ -765,6 +774,7 @@ class RewriteOptions(TypedDict):
     cluster_by: NotRequired[list[str]]
     target_file_bytes: NotRequired[int | None]
     all: NotRequired[bool]
+    run_for_ms: NotRequired[int | None]
 
 
 class DryRunRequest(TypedDict):
@@ -781,6 +791,7 @@ class Error(TypedDict):
     code: ErrorCode
     disposition: Disposition
     correlation_id: NotRequired[str]
+    admission_deadline: NotRequired[str | None]
 
 
 class EvidenceTimeRange(TypedDict):
@@ -894,6 +905,89 @@ class Health(TypedDict):
     status: str
 
 
+class OperationRequest(TypedDict):
+    """OperationRequest is a request of any kind as the record keeps it."""
+
+    kind: OperationKind
+    tables: NotRequired[list[str]]
+    max_gate_hold_ms: NotRequired[int | None]
+    keep: NotRequired[int | None]
+    older_than_ms: NotRequired[int | None]
+    confirm: NotRequired[bool | None]
+    retain_last: NotRequired[int | None]
+    orphans: NotRequired[bool]
+    orphans_older_than_ms: NotRequired[int | None]
+    allow_young_orphans: NotRequired[bool]
+    where: NotRequired[str]
+    cluster_by: NotRequired[list[str]]
+    target_file_bytes: NotRequired[int | None]
+    all: NotRequired[bool]
+    run_for_ms: NotRequired[int | None]
+
+
+class Resolution(TypedDict):
+    """Resolution is how far the search of history for a publication in doubt has come."""
+
+    cursor: NotRequired[str]
+    visited: int
+
+
+class Progress(TypedDict):
+    """Progress says how far a live operation has come."""
+
+    tables_done: int
+    tables_total: int
+    table: NotRequired[str]
+    tasks_done: NotRequired[int]
+    tasks_total: NotRequired[int]
+    files_done: NotRequired[int]
+    files_total: NotRequired[int]
+    bytes_done: NotRequired[int]
+    bytes_total: NotRequired[int]
+
+
+class Operation(TypedDict):
+    """Operation is the record of one operation."""
+
+    operation_id: str
+    request_digest: str
+    graph: str
+    schema_identity_domain: str
+    settlement_branch: str
+    request: OperationRequest
+    principal: str
+    accepted_at: str
+    ended_at: NotRequired[str | None]
+    state: OperationState
+    nonce: NotRequired[str]
+    input_commit: NotRequired[str]
+    published_commit: NotRequired[str]
+    resolution: NotRequired[Resolution | None]
+    cancellation_request: NotRequired[CancellationRequest | None]
+    outcome: Outcome
+    timings: Timings
+    reason: NotRequired[str]
+    correlation_id: NotRequired[str]
+    progress: NotRequired[Progress | None]
+
+
+class HistoryPage(TypedDict):
+    """HistoryPage holds ended operations, the last accepted first."""
+
+    operations: list[Operation]
+    next_cursor: NotRequired[str]
+
+
+class HistoryQuery(TypedDict):
+    """HistoryQuery chooses a page of a graph's ended operations."""
+
+    table: NotRequired[str]
+    kind: NotRequired[OperationKind]
+    state: NotRequired[OperationState]
+    cursor: NotRequired[str]
+    limit: NotRequired[int]
+
+
 class KnowledgeField(TypedDict):
     """KnowledgeField is one column of a KnowledgeBatch."""
 
@@ -932,6 +1026,13 @@ class LoadResult(TypedDict):
     rows: int
     commits: int
     commit: NotRequired[str]
+
+
+class LogQuery(TypedDict):
+    """LogQuery chooses a page of commits."""
+
+    cursor: NotRequired[str]
+    limit: NotRequired[int]
 
 
 class MutationOperation(TypedDict):
@@ -991,70 +1092,6 @@ class ObserveDevelopmentLaneRequest(TypedDict):
     observation_revision: int
     idempotency_key: str
     now_ms: int
-
-
-class OperationRequest(TypedDict):
-    """OperationRequest is a request of any kind as the record keeps it."""
-
-    kind: OperationKind
-    tables: NotRequired[list[str]]
-    max_gate_hold_ms: NotRequired[int | None]
-    keep: NotRequired[int | None]
-    older_than_ms: NotRequired[int | None]
-    confirm: NotRequired[bool | None]
-    retain_last: NotRequired[int | None]
-    orphans: NotRequired[bool]
-    orphans_older_than_ms: NotRequired[int | None]
-    allow_young_orphans: NotRequired[bool]
-    where: NotRequired[str]
-    cluster_by: NotRequired[list[str]]
-    target_file_bytes: NotRequired[int | None]
-    all: NotRequired[bool]
-
-
-class Resolution(TypedDict):
-    """Resolution is how far the search of history for a publication in doubt has come."""
-
-    cursor: NotRequired[str]
-    visited: int
-
-
-class Progress(TypedDict):
-    """Progress says how far a live operation has come."""
-
-    tables_done: int
-    tables_total: int
-    table: NotRequired[str]
-    tasks_done: NotRequired[int]
-    tasks_total: NotRequired[int]
-    files_done: NotRequired[int]
-    files_total: NotRequired[int]
-    bytes_done: NotRequired[int]
-    bytes_total: NotRequired[int]
-
-
-class Operation(TypedDict):
-    """Operation is the record of one operation."""
-
-    operation_id: str
-    request_digest: str
-    graph: str
-    schema_identity_domain: str
-    settlement_branch: str
-    request: OperationRequest
-    principal: str
-    accepted_at: str
-    state: OperationState
-    nonce: NotRequired[str]
-    input_commit: NotRequired[str]
-    published_commit: NotRequired[str]
-    resolution: NotRequired[Resolution | None]
-    cancellation_request: NotRequired[CancellationRequest | None]
-    outcome: Outcome
-    timings: Timings
-    reason: NotRequired[str]
-    correlation_id: NotRequired[str]
-    progress: NotRequired[Progress | None]
 
 
 class OperationEnvelope(TypedDict):
@@ -1245,6 +1282,7 @@ class RewriteRequest(TypedDict):
     cluster_by: NotRequired[list[str] | None]
     target_file_bytes: NotRequired[int | None]
     all: NotRequired[bool | None]
+    run_for_ms: NotRequired[int | None]
 
 
 class ScheduleRequest(TypedDict):

@@ -99,13 +99,17 @@ export class GraphRoutes extends Routes {
   async getWorkItem(request: types.GetWorkItemRequest, options: CallOptions = {}): Promise<types.WorkItem> {
     return this.call("WorkItem", "POST", "/methods/GetWorkItem", options, jsonBody("GetWorkItemRequest", request, 8388608));
   }
+  /** List the ended operations, newest first. */
+  async history(query: types.HistoryQuery = {}, options: CallOptions = {}): Promise<types.HistoryPage> {
+    return this.call("HistoryPage", "GET", `/history${queryString("HistoryQuery", query)}`, options);
+  }
   /** Load rows, one on each line. */
   async load(lines: string | Blob, query: types.LoadQuery = {}, options: CallOptions = {}): Promise<types.LoadResult> {
     return this.call("LoadResult", "POST", `/load/ndjson${queryString("LoadQuery", query)}`, options, ["application/x-ndjson", lines]);
   }
   /** List the retained commits, newest first. */
-  async log(options: CallOptions = {}): Promise<types.CommitList> {
-    return this.call("CommitList", "GET", "/commits", options);
+  async log(query: types.LogQuery = {}, options: CallOptions = {}): Promise<types.CommitList> {
+    return this.call("CommitList", "GET", `/commits${queryString("LogQuery", query)}`, options);
   }
   /** Read an operation's record. */
   async lookup(id: string, options: CallOptions = {}): Promise<types.OperationEnvelope> {
@@ -123,9 +127,17 @@ export class GraphRoutes extends Routes {
   async operations(options: CallOptions = {}): Promise<types.OperationList> {
     return this.call("OperationList", "GET", "/operations", options);
   }
+  /** Keep a schedule from firing. */
+  async pauseSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
+    return this.call("Schedule", "POST", `/schedules/${segment(name)}/pause`, options);
+  }
   /** Read a hold. */
   async queryDevelopmentLane(request: types.QueryDevelopmentLaneRequest, options: CallOptions = {}): Promise<types.QueryDevelopmentLaneResult> {
     return this.call("QueryDevelopmentLaneResult", "POST", "/methods/QueryDevelopmentLane", options, jsonBody("QueryDevelopmentLaneRequest", request, 8388608));
+  }
+  /** Read an operation's record, also if only the history has it. */
+  async recall(id: string, options: CallOptions = {}): Promise<types.OperationEnvelope> {
+    return this.call("OperationEnvelope", "GET", `/history/${segment(id)}`, options);
   }
   /** Extend a hold. */
   async renewDevelopmentLane(request: types.RenewDevelopmentLaneRequest, options: CallOptions = {}): Promise<types.DevelopmentLaneResult> {
@@ -138,6 +150,14 @@ export class GraphRoutes extends Routes {
   /** Reserve a lane. */
   async reserveDevelopmentLane(request: types.ReserveDevelopmentLaneRequest, options: CallOptions = {}): Promise<types.DevelopmentLaneResult> {
     return this.call("DevelopmentLaneResult", "POST", "/methods/ReserveDevelopmentLane", options, jsonBody("ReserveDevelopmentLaneRequest", request, 8388608));
+  }
+  /** Let a paused schedule fire again. */
+  async resumeSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
+    return this.call("Schedule", "POST", `/schedules/${segment(name)}/resume`, options);
+  }
+  /** Fire a schedule now, as its creator, even if it is paused. */
+  async runSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
+    return this.call("Schedule", "POST", `/schedules/${segment(name)}/run`, options);
   }
   /** List the schedules, with their last firings. */
   async schedules(options: CallOptions = {}): Promise<types.ScheduleList> {

@@ -106,6 +106,7 @@ export const rules: Rules = {
    {"name":"checkpoint_ref","nullable":true,"shape":{"kind":"string"}},
    {"name":"idempotency_key","shape":{"kind":"string"}}
   ],
+  "ChangedTables": [{"name":"count","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},{"name":"tables","shape":{"kind":"list","item":{"kind":"string"}}}],
   "ClaimWorkItemRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"tenant_ref","shape":{"kind":"string","text":"nonblank"}},
@@ -172,9 +173,10 @@ export const rules: Rules = {
    {"name":"created_at","shape":{"kind":"string","text":"timestamp"}},
    {"name":"kind","shape":{"kind":"string"}},
    {"name":"operation_id","optional":true,"shape":{"kind":"string"}},
-   {"name":"nonce","optional":true,"shape":{"kind":"string"}}
+   {"name":"nonce","optional":true,"shape":{"kind":"string"}},
+   {"name":"changed","optional":true,"nullable":true,"shape":{"kind":"object","name":"ChangedTables"}}
   ],
-  "CommitList": [{"name":"commits","shape":{"kind":"list","item":{"kind":"object","name":"Commit"}}}],
+  "CommitList": [{"name":"commits","shape":{"kind":"list","item":{"kind":"object","name":"Commit"}}},{"name":"next_cursor","optional":true,"shape":{"kind":"string"}}],
   "CommitWorkItemResultRequest": [
    {"name":"tenant","shape":{"kind":"string"}},
    {"name":"work_item_id","shape":{"kind":"string"}},
@@ -487,7 +489,8 @@ export const rules: Rules = {
    {"name":"error","shape":{"kind":"string"}},
    {"name":"code","shape":{"kind":"string","name":"ErrorCode","enum":["bad_request","unauthorized","forbidden","not_found","method_not_allowed","conflict","payload_too_large","unsupported_media_type","too_many_requests","internal","outcome_unknown","service_unavailable"]}},
    {"name":"disposition","shape":{"kind":"object","name":"Disposition"}},
-   {"name":"correlation_id","optional":true,"shape":{"kind":"string"}}
+   {"name":"correlation_id","optional":true,"shape":{"kind":"string"}},
+   {"name":"admission_deadline","optional":true,"nullable":true,"shape":{"kind":"string","text":"timestamp"}}
   ],
   "EvidenceBundle": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
@@ -545,6 +548,14 @@ export const rules: Rules = {
   "GraphInfo": [{"name":"graph_id","shape":{"kind":"string"}},{"name":"attached","optional":true,"shape":{"kind":"boolean"}}],
   "GraphList": [{"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphInfo"}}}],
   "Health": [{"name":"status","shape":{"kind":"string"}}],
+  "HistoryPage": [{"name":"operations","shape":{"kind":"list","item":{"kind":"object","name":"Operation"}}},{"name":"next_cursor","optional":true,"shape":{"kind":"string"}}],
+  "HistoryQuery": [
+   {"name":"table","optional":true,"shape":{"kind":"string"}},
+   {"name":"kind","optional":true,"shape":{"kind":"string","name":"OperationKind","enum":["optimize","cleanup","rewrite"]}},
+   {"name":"state","optional":true,"shape":{"kind":"string","name":"OperationState","enum":["accepted","running","publishing","succeeded","failed","cancelled","interrupted","unsettled"]}},
+   {"name":"cursor","optional":true,"shape":{"kind":"string"}},
+   {"name":"limit","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
   "KeyEffect": [{"name":"column","shape":{"kind":"string"}},{"name":"read_before","shape":{"kind":"number"}},{"name":"read_after","shape":{"kind":"number"}}],
   "KnowledgeBatch": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
@@ -574,6 +585,7 @@ export const rules: Rules = {
    {"name":"commits","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"commit","optional":true,"shape":{"kind":"string"}}
   ],
+  "LogQuery": [{"name":"cursor","optional":true,"shape":{"kind":"string"}},{"name":"limit","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
   "MutationBatch": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"batch_id","shape":{"kind":"string"}},
@@ -621,6 +633,7 @@ export const rules: Rules = {
    {"name":"request","shape":{"kind":"object","name":"OperationRequest"}},
    {"name":"principal","shape":{"kind":"string"}},
    {"name":"accepted_at","shape":{"kind":"string","text":"timestamp"}},
+   {"name":"ended_at","optional":true,"nullable":true,"shape":{"kind":"string","text":"timestamp"}},
    {"name":"state","shape":{"kind":"string","name":"OperationState","enum":["accepted","running","publishing","succeeded","failed","cancelled","interrupted","unsettled"]}},
    {"name":"nonce","optional":true,"shape":{"kind":"string"}},
    {"name":"input_commit","optional":true,"shape":{"kind":"string"}},
@@ -667,7 +680,8 @@ export const rules: Rules = {
    {"name":"where","optional":true,"shape":{"kind":"string"}},
    {"name":"cluster_by","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"target_file_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"all","optional":true,"shape":{"kind":"boolean"}}
+   {"name":"all","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"run_for_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"31536000000"}}
   ],
   "OperationResult": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
@@ -826,7 +840,8 @@ export const rules: Rules = {
    {"name":"where","optional":true,"shape":{"kind":"string"}},
    {"name":"cluster_by","optional":true,"shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"target_file_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"all","optional":true,"shape":{"kind":"boolean"}}
+   {"name":"all","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"run_for_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"31536000000"}}
   ],
   "RewriteRequest": [
    {"name":"operation_id","shape":{"kind":"string","text":"ulid"}},
@@ -834,7 +849,8 @@ export const rules: Rules = {
    {"name":"where","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"cluster_by","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}},
    {"name":"target_file_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"all","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
+   {"name":"all","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"run_for_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"31536000000"}}
   ],
   "Rule": [
    {"name":"tables","shape":{"kind":"string"}},

@@ -227,6 +227,12 @@ export interface ChangeEnvelope {
   idempotency_key: string;
 }
 
+/** ChangedTables counts the tables that a commit added, changed or dropped, and has the first 20 keys. */
+export interface ChangedTables {
+  count: bigint;
+  tables: string[];
+}
+
 /** ClaimWorkItemRequest asks for a lease on the best ready item. A null selector matches every item. */
 export interface ClaimWorkItemRequest {
   schema_version: "1";
@@ -306,11 +312,15 @@ export interface Commit {
   kind: string;
   operation_id?: string;
   nonce?: string;
+  /** Changed is not known for the oldest commit that a cleanup has left. */
+  changed?: ChangedTables | null;
 }
 
 /** CommitList holds main's retained commits, newest first. */
 export interface CommitList {
   commits: Commit[];
+  /** NextCursor is set if older commits follow. */
+  next_cursor?: string;
 }
 
 /** CommitWorkItemResultRequest ends a leased attempt. Its outcome is succeeded, failed or cancelled: the server refuses any other, once it has found the lease valid. */
@@ -690,6 +700,8 @@ export interface Error {
   code: ErrorCode;
   disposition: Disposition;
   correlation_id?: string;
+  /** AdmissionDeadline is set if a submission got no definite answer. Unless it was accepted by then, it never runs. */
+  admission_deadline?: string | null;
 }
 
 /** EvidenceBundle is an answer with the claims that support it. */
@@ -799,6 +811,25 @@ export interface Health {
   status: string;
 }
 
+/** HistoryPage holds ended operations, the last accepted first. */
+export interface HistoryPage {
+  operations: Operation[];
+  /** NextCursor is set if more may follow. A page may be short, or empty, and still have one. */
+  next_cursor?: string;
+}
+
+/** HistoryQuery chooses a page of a graph's ended operations. */
+export interface HistoryQuery {
+  /** Table keeps the operations whose outcome lists a table with this key or name, or that this pattern matches. */
+  table?: string;
+  kind?: OperationKind;
+  state?: OperationState;
+  /** Cursor is the next_cursor of the page before. */
+  cursor?: string;
+  /** Limit is 50 if it is 0, and 200 at most. */
+  limit?: bigint;
+}
+
 /** KeyEffect is the share of a table's bytes, from 0 to 1, that a filter for one value of a column reads. */
 export interface KeyEffect {
   column: string;
@@ -843,6 +874,14 @@ export interface LoadResult {
   rows: bigint;
   commits: bigint;
   commit?: string;
+}
+
+/** LogQuery chooses a page of commits. */
+export interface LogQuery {
+  /** Cursor is the next_cursor of the page before. */
+  cursor?: string;
+  /** Limit, if not 0, is the most commits to list. */
+  limit?: bigint;
 }
 
 /** MutationBatch is a list of mutations that apply together. */
@@ -910,6 +949,7 @@ export interface Operation {
   request: OperationRequest;
   principal: string;
   accepted_at: string;
+  ended_at?: string | null;
   state: OperationState;
   nonce?: string;
   input_commit?: string;
@@ -971,6 +1011,7 @@ export interface OperationRequest {
   cluster_by?: string[];
   target_file_bytes?: bigint | null;
   all?: boolean;
+  run_for_ms?: bigint | null;
 }
 
 /** OperationResult is the end of an operation. */
@@ -1173,6 +1214,8 @@ export interface RewriteOptions {
   target_file_bytes?: bigint | null;
   /** All also rewrites the files that need nothing. */
   all?: boolean;
+  /** RunForMS is how long the run keeps starting tables. By default it takes them all. */
+  run_for_ms?: bigint | null;
 }
 
 /** RewriteRequest is the body that submits a rewrite. Its options are as in RewriteOptions. */
@@ -1183,6 +1226,7 @@ export interface RewriteRequest {
   cluster_by?: string[] | null;
   target_file_bytes?: bigint | null;
   all?: boolean | null;
+  run_for_ms?: bigint | null;
 }
 
 /** Rule sets how some tables are maintained, unless their own properties say otherwise. */
@@ -1201,8 +1245,8 @@ export interface Schedule {
   definition: ScheduleRequest;
   graph: string;
   principal: string;
-  /** Paused is set by Temporal's own tools. NextAt is absent meanwhile. */
   paused: boolean;
+  /** NextAt is absent while the schedule is paused. */
   next_at?: string | null;
   /** Missed counts the times that passed with no firing, because Temporal or every worker was away. */
   missed: bigint;
@@ -1464,6 +1508,7 @@ export interface Declared {
   CatalogDeclaration: CatalogDeclaration;
   Change: Change;
   ChangeEnvelope: ChangeEnvelope;
+  ChangedTables: ChangedTables;
   ClaimWorkItemRequest: ClaimWorkItemRequest;
   ClaimWorkItemResult: ClaimWorkItemResult;
   CleanupDevelopmentLaneRequest: CleanupDevelopmentLaneRequest;
@@ -1506,11 +1551,14 @@ export interface Declared {
   GraphInfo: GraphInfo;
   GraphList: GraphList;
   Health: Health;
+  HistoryPage: HistoryPage;
+  HistoryQuery: HistoryQuery;
   KeyEffect: KeyEffect;
   KnowledgeBatch: KnowledgeBatch;
   KnowledgeField: KnowledgeField;
   LoadQuery: LoadQuery;
   LoadResult: LoadResult;
+  LogQuery: LogQuery;
   MutationBatch: MutationBatch;
   MutationOperation: MutationOperation;
   Neighbors: Neighbors;
