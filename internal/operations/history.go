@@ -38,7 +38,7 @@ func checkQuery(query contract.HistoryQuery) error {
 		return fault.Invalid("limit must be at most %d", maxPage)
 	case query.Kind != "" && !slices.Contains(query.Kind.Values(), string(query.Kind)):
 		return fault.Invalid("kind must be one of %q", query.Kind.Values())
-	case query.State != "" && !(slices.Contains(query.State.Values(), string(query.State)) && query.State.Terminal()):
+	case query.State != "" && (!slices.Contains(query.State.Values(), string(query.State)) || !query.State.Terminal()):
 		return fault.Invalid("state must be succeeded, failed, cancelled, interrupted or unsettled")
 	}
 	return nil
