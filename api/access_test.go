@@ -150,7 +150,7 @@ func (l *lake) testConfinedWrites(t *testing.T) {
 	require.NoError(t, errorOf(keeper.Delete(ctx, contract.DeleteRequest{Table: "edge:Knows", IDs: []string{"k"}})))
 	err := loadLines(ctx, keeper, client.LoadOptions{BatchRows: 1}, personRow+secretRow)
 	requireForbidden(t, err)
-	require.ErrorContains(t, err, "stay loaded")
+	require.ErrorContains(t, err, "stays loaded")
 	require.Equal(t, before+3, l.commits())
 }
 
