@@ -226,14 +226,15 @@ func TestACommitsStorageCallsDoNotGrowWithHistoryOrCatalog(t *testing.T) {
 	require.Equal(t, first, callsOfAnAppend())
 }
 
-func TestTablesThatCannotBeRewrittenStillCommit(t *testing.T) {
+func TestTablesOfOtherFormatVersionsCommitAndAreOptimized(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	for _, version := range []string{"1", "3"} {
 		created := l.create("v"+version, icebergcatalog.WithProperties(iceberg.Properties{"format-version": version}))
 		fill(t, created, 1, 2)
 		require.True(t, l.served.Status()["db:v"+version].NeedsOptimize)
-		require.Contains(t, l.optimize("db:v"+version, contract.TableFailed).Detail, "format version "+version)
+		l.optimize("db:v"+version, contract.TableOptimized)
+		require.Equal(t, eventRows(1, 2), rowsOf(t, l.load("v"+version)))
 	}
 	l.update("v1", `{"action":"upgrade-format-version","format-version":2}`).requireOK(t)
 	fill(t, l.load("v1"), 3)

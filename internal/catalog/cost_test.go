@@ -115,9 +115,9 @@ func TestAnAppendToALargeTableIsStillChecked(t *testing.T) {
 			return w.appending(w.file(w.Store.Location(w.newKey(".parquet")), 4))
 		},
 		"has lost manifests": func(w *writer) []table.Update {
-			cut, err := manifestfile.EncodeList(manifestfile.Snapshot{ID: 1, Sequence: 1}, w.listed[:4])
+			cut, err := manifestfile.EncodeList(manifestfile.Snapshot{Version: 2, ID: 1, Sequence: 1}, w.listed[:4])
 			require.NoError(w.t, err)
-			w.replace(w.metadata.CurrentSnapshot().ManifestList, func([]byte) []byte { return cut })
+			w.replace(w.metadata.CurrentSnapshot().ManifestList, func([]byte) []byte { return cut.File })
 			w.listed = w.listed[:4]
 			return w.appending(w.smallFile())
 		},

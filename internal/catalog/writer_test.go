@@ -70,7 +70,7 @@ func (w *writer) smallFile() iceberg.DataFile {
 func (w *writer) manifest(files ...iceberg.DataFile) iceberg.ManifestFile {
 	key, next := w.newKey(".manifest.avro"), w.sequence+1
 	m := manifestfile.Manifest{
-		Location: w.Store.Location(key), Snapshot: manifestfile.Snapshot{ID: next, Sequence: next},
+		Location: w.Store.Location(key), Snapshot: manifestfile.Snapshot{Version: 2, ID: next, Sequence: next},
 		Spec: iceberg.UnpartitionedSpec, Schema: w.metadata.CurrentSchema(),
 	}
 	for _, file := range files {
@@ -94,7 +94,7 @@ func (w *writer) snapshot(operation table.Operation, listed []iceberg.ManifestFi
 	for _, m := range listed {
 		files += int64(m.AddedDataFiles())
 	}
-	data, err := manifestfile.EncodeList(manifestfile.Snapshot{ID: w.sequence, Sequence: w.sequence, Parent: parent}, listed)
+	data, err := manifestfile.EncodeList(manifestfile.Snapshot{Version: 2, ID: w.sequence, Sequence: w.sequence, Parent: parent}, listed)
 	require.NoError(w.t, err)
 	totals := iceberg.Properties{
 		"total-data-files": strconv.FormatInt(files, 10), "total-records": strconv.FormatInt(10*files, 10),
@@ -103,7 +103,7 @@ func (w *writer) snapshot(operation table.Operation, listed []iceberg.ManifestFi
 	return []table.Update{
 		table.NewAddSnapshotUpdate(&table.Snapshot{
 			SnapshotID: w.sequence, SequenceNumber: w.sequence, ParentSnapshotID: parent,
-			TimestampMs: time.Now().UnixMilli(), ManifestList: w.write(w.newKey(".list.avro"), data),
+			TimestampMs: time.Now().UnixMilli(), ManifestList: w.write(w.newKey(".list.avro"), data.File),
 			Summary: &table.Summary{Operation: operation, Properties: totals},
 		}),
 		table.NewSetSnapshotRefUpdate(table.MainBranch, w.sequence, table.BranchRef, 0, 0, 0),

@@ -79,6 +79,13 @@ func (r *rebase) carryDeletes(ctx context.Context) error {
 	}
 	remaining := slices.DeleteFunc(tables.Covering(r.contents.Deletes, sources), r.removes)
 	for _, deletes := range byPartition(remaining) {
+		if r.table.Version().HasVectors() && slices.ContainsFunc(deletes, func(f *tables.File) bool { return !f.Vector() }) {
+			// Such a file may name other data files too, whose rows must join their vectors.
+			partition := deletes[0].Partition
+			deletes = slices.DeleteFunc(slices.Clone(r.contents.Deletes), func(f *tables.File) bool {
+				return f.Partition != partition || !f.Positional() || r.removes(f)
+			})
+		}
 		if err := r.carry(ctx, deletes, partitions[deletes[0].Partition]); err != nil {
 			return err
 		}
@@ -97,7 +104,8 @@ func (r *rebase) carry(ctx context.Context, deletes, data []*tables.File) error 
 	}
 	applied := tables.Applied(read, data)
 	replaced := func(f *tables.File) bool { return r.change.Remove[f.Path] && applied[f.Path] != nil }
-	if !slices.ContainsFunc(data, replaced) {
+	// A vector goes with its data file, even if it takes no row.
+	if !slices.ContainsFunc(data, replaced) && !r.table.Version().HasVectors() {
 		return nil
 	}
 	carried, err := r.move(ctx, applied)
@@ -107,7 +115,7 @@ func (r *rebase) carry(ctx context.Context, deletes, data []*tables.File) error 
 	written, err := r.table.WriteDeletes(ctx, r.stage, deletes[0], carried)
 	r.change.Add = append(r.change.Add, tables.Additions(written...)...)
 	for _, file := range deletes {
-		r.change.Remove[file.Path] = true
+		r.change.Remove[file.ID()] = true
 	}
 	return err
 }

@@ -95,7 +95,7 @@ func (e *executor) merge(ctx context.Context) error {
 	var live int64
 	for i, file := range e.Files {
 		source := &output.Sources[i]
-		source.Path = file.Path
+		source.Path, source.FirstRowID = file.Path, file.Data.FirstRowID()
 		if source.Dropped, err = packRows(dropped[file.Path]); err != nil {
 			return err
 		}
@@ -185,7 +185,7 @@ func (e *executor) fold(ctx context.Context) error {
 		return err
 	}
 	for _, file := range e.Files {
-		e.done.Folded = append(e.done.Folded, file.Path)
+		e.done.Folded = append(e.done.Folded, file.ID())
 	}
 	e.done.Remainders, err = e.pack(files)
 	return err

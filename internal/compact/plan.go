@@ -231,6 +231,7 @@ func (p *Plan) deletedFrom(files []*tables.File) tables.Positions {
 
 // addFolds replaces the position delete files of each partition that has several, or whose one names a data file
 // that will not be there. It also turns equality deletes into positions, for the data files that stay.
+// In a version with vectors it leaves no position delete file, and no vector of a file that is gone.
 func (p *Plan) addFolds() {
 	kept, folds, untidy := tables.ByPath(p.kept), map[tables.Partition]*Task{}, map[tables.Partition]bool{}
 	var partitions []tables.Partition
@@ -240,22 +241,35 @@ func (p *Plan) addFolds() {
 		}
 		return folds[partition]
 	}
+	// named holds the staying files whose deleted rows a fold writes anew.
+	named := map[string]bool{}
 	for _, d := range p.deletes {
+		if d.Vector() {
+			continue
+		}
 		fold := foldOf(d.Partition)
-		stale := len(d.Listed) == 0
+		stale := len(d.Listed) == 0 || p.Table.Version().HasVectors()
 		for path := range d.Listed {
-			stale = stale || kept[path] == nil
+			stale, named[path] = stale || kept[path] == nil, true
 		}
 		untidy[d.Partition] = stale || len(fold.Files) > 0
 		fold.Files = append(fold.Files, d.File)
 	}
-	staying := map[tables.Partition][]*tables.File{}
-	for _, file := range p.kept {
-		staying[file.Partition] = append(staying[file.Partition], file)
-	}
 	for _, file := range p.worthSearching() {
 		fold := foldOf(file.Partition)
-		fold.Searched, untidy[file.Partition] = append(fold.Searched, file), true
+		fold.Searched, untidy[file.Partition], named[file.Path] = append(fold.Searched, file), true, true
+	}
+	for _, d := range p.deletes {
+		if d.Vector() && (kept[d.Referent()] == nil || named[d.Referent()]) {
+			fold := foldOf(d.Partition)
+			fold.Files, untidy[d.Partition] = append(fold.Files, d.File), true
+		}
+	}
+	staying := map[tables.Partition][]*tables.File{}
+	for _, file := range p.kept {
+		if named[file.Path] {
+			staying[file.Partition] = append(staying[file.Partition], file)
+		}
 	}
 	selected := map[tables.Partition]bool{}
 	for _, file := range p.contents.Fragments {
@@ -391,6 +405,7 @@ func (p *Plan) Reasons() string {
 // Start returns the table's staged work before any task has added to it. Call Examine first.
 func (p *Plan) Start() *Staged {
 	s := &Staged{UUID: p.Table.UUID(), Sequence: p.contents.Sequence, QuietSeconds: p.rules.QuietSeconds, ClusterBy: p.rules.ClusterBy}
+	s.Version = p.Table.Version()
 	s.Examined = len(p.unexamined) > 0 && p.Left == 0
 	for _, file := range p.equality.Files {
 		s.Folded = append(s.Folded, file.Path)

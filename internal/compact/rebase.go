@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 	backdated tables.Conflict = "another commit added a file under an old sequence number, " +
 		"which changes what equality deletes apply to"
 	rescoped tables.Conflict = "another commit added equality deletes while the rewrite moved rows to other partitions"
+	upgraded tables.Conflict = "the table's format version changed during the run"
+	numbered tables.Conflict = "another commit gave ids to rows that the rewrite had read"
 	// Busy is also why a table whose every task has to wait is deferred.
 	Busy tables.Conflict = "an overwrite or a delete touched the partition within its quiet period"
 )
@@ -69,6 +72,8 @@ type rebase struct {
 	// folded are the delete files that the plan knew and that are still there. foldedGone says that some are not.
 	folded     []*tables.File
 	foldedGone bool
+	// fileGone leaves vectors out of that, which every writer replaces. The file may have held equality deletes.
+	fileGone bool
 	// unknown holds the equality deletes that the plan did not know, though they are as old as what it read.
 	unknown *tables.Equality
 	// lateEquality says that there are newer ones.
@@ -85,7 +90,7 @@ type rebase struct {
 	result    Rebased
 }
 
-func (r *rebase) removes(file *tables.File) bool { return r.change.Remove[file.Path] }
+func (r *rebase) removes(file *tables.File) bool { return r.change.Remove[file.ID()] }
 
 // stillLive is nil for a file that was removed, even if it was then added again: other deletes apply to it now.
 func (r *rebase) stillLive(path string) *tables.File {
@@ -96,6 +101,9 @@ func (r *rebase) stillLive(path string) *tables.File {
 }
 
 func (r *rebase) read(ctx context.Context) (err error) {
+	if r.table.Version() != r.version() {
+		return upgraded
+	}
 	if r.contents, err = r.table.Contents(ctx); err != nil {
 		return err
 	}
@@ -103,16 +111,16 @@ func (r *rebase) read(ctx context.Context) (err error) {
 		return err
 	}
 	r.live = tables.ByPath(r.contents.Files())
-	for _, path := range r.Folded {
-		if file := r.stillLive(path); file != nil {
+	for _, id := range r.Folded {
+		if file := r.stillLive(id); file != nil {
 			r.folded = append(r.folded, file)
 		} else {
-			r.foldedGone = true
+			r.foldedGone, r.fileGone = true, r.fileGone || !tables.IsVectorID(id)
 		}
 	}
 	known := tables.ByPath(r.folded)
 	r.unknown = r.table.Equality(slices.DeleteFunc(slices.Clone(r.contents.Deletes), func(f *tables.File) bool {
-		return known[f.Path] != nil || f.Sequence > r.Sequence
+		return known[f.ID()] != nil || f.Sequence > r.Sequence
 	}))
 	r.lateEquality = slices.ContainsFunc(r.contents.Deletes, func(f *tables.File) bool {
 		return !f.Positional() && f.Sequence > r.Sequence
@@ -180,7 +188,7 @@ func (r *rebase) swap(output Output) error {
 		if places[i].matched, err = source.Matched.unpack(); err != nil {
 			return err
 		}
-		if err := r.checkSource(source.Path, places[i], output); err != nil {
+		if err := r.checkSource(source, places[i], output); err != nil {
 			return err
 		}
 		offset += r.live[source.Path].Rows - int64(places[i].dropped.GetCardinality())
@@ -198,12 +206,14 @@ func (r *rebase) swap(output Output) error {
 }
 
 // checkSource returns the conflict, if any, that keeps a merge from replacing one of its sources.
-func (r *rebase) checkSource(path string, to destination, output Output) error {
-	file, deleted := r.stillLive(path), cmp.Or(r.deleted[path], roaring64.New())
+func (r *rebase) checkSource(source Source, to destination, output Output) error {
+	file, deleted := r.stillLive(source.Path), cmp.Or(r.deleted[source.Path], roaring64.New())
 	restored := roaring64.AndNot(to.dropped, roaring64.Or(deleted, to.matched))
 	switch {
-	case file == nil, !restored.IsEmpty(), r.foldedGone && !to.matched.IsEmpty():
+	case file == nil, !restored.IsEmpty(), r.fileGone && !to.matched.IsEmpty():
 		return rewritten
+	case !reflect.DeepEqual(file.Data.FirstRowID(), source.FirstRowID):
+		return numbered
 	case r.busy[file.Partition]:
 		return Busy
 	case r.unknown.MayApply(file):
@@ -237,7 +247,12 @@ func (r *rebase) add(file *tables.File) {
 // foldDeletes removes the delete files that the work has made needless. A fold assumes that all its
 // partition's merges land. Where it cannot be used, carryDeletes deals with the files that it was for.
 func (r *rebase) foldDeletes(context.Context) error {
+	remainders, err := r.unpack(r.Remainders)
+	if err != nil {
+		return err
+	}
 	maps.Copy(r.disturbed, r.busy)
+	r.noteLateVectors(remainders)
 	if err := r.convert(); err != nil {
 		return err
 	}
@@ -247,21 +262,36 @@ func (r *rebase) foldDeletes(context.Context) error {
 	for _, file := range r.table.Equality(r.folded).Dangling(subject) {
 		r.change.Remove[file.Path] = true
 	}
-	remainders, err := r.unpack(r.Remainders)
-	if err != nil || r.foldedGone {
-		return err
+	if r.foldedGone {
+		return nil
 	}
 	for _, file := range r.folded {
 		if file.Positional() && !r.disturbed[file.Partition] {
-			r.change.Remove[file.Path] = true
+			r.change.Remove[file.ID()] = true
 		}
 	}
 	for _, file := range remainders {
-		if !r.disturbed[file.Partition] {
+		orphaned := file.Vector() && r.stillLive(file.Referent()) == nil
+		if !r.disturbed[file.Partition] && !orphaned {
 			r.add(file)
 		}
 	}
 	return nil
+}
+
+// noteLateVectors keeps a fold from giving a data file a second vector.
+func (r *rebase) noteLateVectors(remainders []*tables.File) {
+	folded, others := tables.ByPath(r.folded), map[string]bool{}
+	for _, file := range r.contents.Deletes {
+		if file.Vector() && folded[file.ID()] == nil {
+			others[file.Referent()] = true
+		}
+	}
+	for _, file := range remainders {
+		if file.Vector() && others[file.Referent()] {
+			r.disturbed[file.Partition] = true
+		}
+	}
 }
 
 // convert notes the matches of the folds that can be used.

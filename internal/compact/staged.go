@@ -1,16 +1,18 @@
 package compact
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/graphkeep/graphkeep/internal/dataset/index"
 	"github.com/graphkeep/graphkeep/internal/tables"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // Result is what one task, or several, have staged. Its JSON is in run journals.
 type Result struct {
 	Outputs []Output `json:"outputs"`
-	// Folded are the paths of the delete files that were applied. Remainders hold what the position
+	// Folded are the IDs of the delete files that were applied. Remainders hold what the position
 	// deletes among them take from the data files that stay.
 	Folded     []string        `json:"folded"`
 	Remainders []tables.Packed `json:"residue"`
@@ -67,6 +69,8 @@ type Source struct {
 	// Dropped holds the positions of the rows left out, and Matched those of them that equality deletes took.
 	Dropped packedRows `json:"dropped,omitempty"`
 	Matched packedRows `json:"matched,omitempty"`
+	// FirstRowID is nil if its rows had no ids. Those from before an upgrade get theirs with the next commit.
+	FirstRowID *int64 `json:"first_row_id,omitzero"`
 }
 
 // Staged is a table's unpublished work.
@@ -74,6 +78,8 @@ type Staged struct {
 	UUID string `json:"uuid"`
 	// Sequence is that of the snapshot that was read.
 	Sequence int64 `json:"sequence"`
+	// Version is the table's format version then. The first release, which wrote none, took only the second.
+	Version manifestfile.Version `json:"version,omitzero"`
 	// QuietSeconds is as in Rules.
 	QuietSeconds int64 `json:"quiet_seconds,omitzero"`
 	// ClusterBy is as in Rules.
@@ -111,8 +117,10 @@ func (s *Staged) Empty() bool {
 // Novel reports whether the first release would publish the work wrongly.
 func (s *Staged) Novel() bool {
 	novel := func(o Output) bool { return len(o.More) > 0 || o.Repartitioned }
-	return len(s.Searched) > 0 || slices.ContainsFunc(s.Outputs, novel)
+	return s.version() != manifestfile.Version2 || len(s.Searched) > 0 || slices.ContainsFunc(s.Outputs, novel)
 }
+
+func (s *Staged) version() manifestfile.Version { return cmp.Or(s.Version, manifestfile.Version2) }
 
 // Count is how many data files the work removes and adds.
 func (s *Staged) Count() (removed, added uint64) {

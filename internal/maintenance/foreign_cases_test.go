@@ -128,7 +128,6 @@ func TestATableUpgradedFromVersion1(t *testing.T) {
 	t.Parallel()
 	f := newForeign(t, pairSchema, iceberg.Properties{table.PropertyFormatVersion: "1"})
 	f.add(f.pairs(`[{"k":1}]`), f.pairs(`[{"k":2}]`))
-	require.Contains(t, f.optimize().Detail, "format version 1")
 	f.alter(table.NewUpgradeFormatVersionUpdate(2))
 	f.expectOptimized(func() { f.add(f.deleteKeys(`[{"k":1}]`)) })
 	f.expectRows(`[{"k":2}]`)
@@ -147,12 +146,15 @@ func TestWhatCannotBeRewrittenFailsWithItsCause(t *testing.T) {
 	}
 	twice := func(f *foreign, batch arrow.RecordBatch) { f.add(f.write(batch, entry{}), f.write(batch, entry{})) }
 	for cause, spoil := range map[string]func(*foreign){
-		"format version 3": func(f *foreign) { f.alter(table.NewUpgradeFormatVersionUpdate(3)) },
-		"is encrypted":     func(f *foreign) { f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"encryption.key-id": "k"})) },
-		"ORC":              with(func(e *entry) { e.format = iceberg.OrcFile }),
-		"AVRO":             with(func(e *entry) { e.format = iceberg.AvroFile }),
-		"encrypted files":  with(func(e *entry) { e.keyMetadata = []byte("k") }),
-		"no name mapping":  func(f *foreign) { twice(f, batchOf(f.t, pairSchema, false, `[{"k":1}]`)) },
+		"the type unknown": func(f *foreign) {
+			f.alter(table.NewUpgradeFormatVersionUpdate(3))
+			f.setSchema(pairSchema.Field(0), pairSchema.Field(1), column(3, "any", &iceberg.ListType{ElementID: 4, Element: iceberg.UnknownType{}}))
+		},
+		"is encrypted":    func(f *foreign) { f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"encryption.key-id": "k"})) },
+		"ORC":             with(func(e *entry) { e.format = iceberg.OrcFile }),
+		"AVRO":            with(func(e *entry) { e.format = iceberg.AvroFile }),
+		"encrypted files": with(func(e *entry) { e.keyMetadata = []byte("k") }),
+		"no name mapping": func(f *foreign) { twice(f, batchOf(f.t, pairSchema, false, `[{"k":1}]`)) },
 		"required column": func(f *foreign) {
 			f.setSchema(iceberg.NestedField{ID: 1, Name: "k", Type: longType, Required: true})
 			twice(f, batchOf(f.t, pairSchema, true, `[{"k":null}]`))

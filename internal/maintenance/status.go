@@ -71,7 +71,7 @@ func countFiles(ctx context.Context, t *tables.Table, status *contract.TableStat
 	}
 	status.Fragments = uint64(len(contents.Fragments))
 	for _, file := range contents.Files() {
-		status.Bytes += uint64(file.Bytes)
+		status.Bytes += uint64(file.OwnBytes())
 	}
 	return nil
 }

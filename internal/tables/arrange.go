@@ -38,7 +38,7 @@ func (t *Table) Arrange(
 ) (_ Rewritten, err error) {
 	defer t.describe(&err, "a data file")
 	a := &arranger{rewrite: rewrite{t, stage, sources, dropped, target}, order: t.Order(how.ClusterBy)}
-	if a.layout, err = layoutOf(t.schema); err != nil {
+	if a.layout, err = layoutOf(t.rewrittenSchema()); err != nil {
 		return Rewritten{}, err
 	}
 	switch {
@@ -156,7 +156,7 @@ func (a *arranger) sort(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = t.read(ctx, source, t.schema, func(first int64, batch arrow.RecordBatch) error {
+		err = t.read(ctx, source, t.rewrittenSchema(), func(first int64, batch arrow.RecordBatch) error {
 			live, err := without(ctx, batch, first, a.dropped[source.Path])
 			if err != nil {
 				return err
@@ -226,7 +226,7 @@ func (a *arranger) startGroup(ctx context.Context, batch arrow.RecordBatch) (err
 	if err := a.endGroup(); err != nil {
 		return err
 	}
-	kind := fileKind{like: a.sources[0], run: a.run, keys: a.order.Keys()}
+	kind := fileKind{like: a.sources[0], rewritten: true, run: a.run, keys: a.order.Keys()}
 	if len(a.order.ClusterBy) == 0 && !a.order.None() {
 		kind.sortOrder = new(a.table.Metadata.SortOrder().OrderID())
 	}

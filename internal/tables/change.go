@@ -34,7 +34,7 @@ const maxSnapshotID = 1<<53 - 1
 type Change struct {
 	Operation table.Operation
 	Add       []Addition
-	// Remove holds the paths of data and delete files.
+	// Remove holds the IDs of data and delete files.
 	Remove map[string]bool
 	// Set and Unset change the table's properties.
 	Set   iceberg.Properties
@@ -103,12 +103,15 @@ func (t *Table) Apply(ctx context.Context, stage *Stage, change Change) (*Table,
 	return t.successor(builder, contents)
 }
 
-// addSnapshot stages the snapshot that a change makes of contents, and returns its own.
+// addSnapshot stages the snapshot that a change makes of contents, and returns its own, or nil if they must be read.
 func (t *Table) addSnapshot(
 	ctx context.Context, stage *Stage, builder *table.MetadataBuilder, contents *Contents, change Change,
 ) (*Contents, error) {
 	w := &snapshotWriter{table: t, stage: stage, encoded: map[string]encodedManifest{}}
-	w.ID, w.Sequence = 1+rand.Int64N(maxSnapshotID), t.Metadata.LastSequenceNumber()+1
+	w.Version, w.ID, w.FirstRowID = t.Version(), 1+rand.Int64N(maxSnapshotID), t.Metadata.NextRowID()
+	if w.Version.Sequenced() {
+		w.Sequence = t.Metadata.LastSequenceNumber() + 1
+	}
 	if parent := t.Metadata.CurrentSnapshot(); parent != nil {
 		w.Parent = &parent.SnapshotID
 	}
@@ -120,7 +123,31 @@ func (t *Table) addSnapshot(
 	if err := w.checkFiles(change, contents, next); err != nil {
 		return nil, err
 	}
-	return next, w.commit(ctx, builder, next, summarize(change, contents, next))
+	if err := w.commit(ctx, builder, next, summarize(change, contents, next)); err != nil {
+		return nil, err
+	}
+	if change.Operation == table.OpReplace {
+		if err := w.keepStatistics(builder); err != nil {
+			return nil, err
+		}
+	}
+	if w.Version.HasLineage() {
+		// The new files get their row ids from the list.
+		return nil, nil
+	}
+	return next, nil
+}
+
+// keepStatistics gives the snapshot its parent's statistics of values, of which it changes none. Those of
+// partitions count files, and so no longer hold.
+func (w *snapshotWriter) keepStatistics(builder *table.MetadataBuilder) error {
+	for statistics := range w.table.Metadata.Statistics() {
+		if w.Parent != nil && statistics.SnapshotID == *w.Parent {
+			statistics.SnapshotID = w.ID
+			return builder.SetStatistics(statistics)
+		}
+	}
+	return nil
 }
 
 // manifests returns the next snapshot's manifests, newest first.
@@ -143,7 +170,7 @@ func (w *snapshotWriter) manifests(ctx context.Context, contents *Contents, chan
 		size, growing := len(m.files), len(pending[m.kind()])
 		switch {
 		case size == 0:
-		case slices.ContainsFunc(m.files, func(f *File) bool { return change.Remove[f.Path] }),
+		case slices.ContainsFunc(m.files, func(f *File) bool { return change.Remove[f.ID()] }),
 			m.mustRewrite(change.Operation),
 			change.Operation == table.OpReplace && size < fullManifest/2,
 			growing > 0 && size <= max(growing, smallManifest) && size+growing <= fullManifest:
@@ -158,7 +185,7 @@ func (w *snapshotWriter) manifests(ctx context.Context, contents *Contents, chan
 		// Entries of removed files let another engine's commit find a conflict, and cost
 		// every reader time. No other engine writes a private table.
 		if w.table.Private {
-			pending[kind] = slices.DeleteFunc(pending[kind], func(f *File) bool { return change.Remove[f.Path] })
+			pending[kind] = slices.DeleteFunc(pending[kind], func(f *File) bool { return change.Remove[f.ID()] })
 		}
 		manifests, err := w.manifestsOf(ctx, kind, pending[kind], change.Remove)
 		if err != nil {
@@ -216,7 +243,7 @@ func (w *snapshotWriter) manifest(
 			SnapshotID: file.snapshotID, Sequence: file.Sequence, FileSequence: file.fileSequence, Data: file.Data,
 		}
 		switch {
-		case remove[file.Path]:
+		case remove[file.ID()]:
 			entry.Status = iceberg.EntryStatusDELETED
 		case file.snapshotID == w.ID:
 			entry.Status, live = iceberg.EntryStatusADDED, append(live, file)
@@ -283,14 +310,17 @@ func (w *snapshotWriter) commit(
 	for i, m := range contents.manifests {
 		listed[i] = m.ManifestFile
 	}
-	encoded, err := manifestfile.EncodeList(w.Snapshot, listed)
+	list, err := manifestfile.EncodeList(w.Snapshot, listed)
 	if err != nil {
 		return err
 	}
-	if err := w.readBack(encoded, contents.manifests); err != nil {
+	if w.Version.HasLineage() {
+		snapshot.FirstRowID, snapshot.AddedRows = &w.FirstRowID, &list.AddedRows
+	}
+	if err := w.readBack(list.File, contents.manifests); err != nil {
 		return err
 	}
-	if err := w.stage.Write(ctx, w.table.Files, key, encoded); err != nil {
+	if err := w.stage.Write(ctx, w.table.Files, key, list.File); err != nil {
 		return err
 	}
 

@@ -73,6 +73,9 @@ func (t *Table) newFile(data iceberg.DataFile, spec int, snapshotID, sequence, f
 		column = pathField
 	}
 	file.first, file.last = string(data.LowerBoundValues()[column]), string(data.UpperBoundValues()[column])
+	if file.Vector() {
+		file.first, file.last = file.Referent(), file.Referent()
+	}
 	return file
 }
 
@@ -122,7 +125,7 @@ func newContents(sequence int64, manifests []manifest) *Contents {
 		if a.Sequence != b.Sequence {
 			return cmp.Compare(a.Sequence, b.Sequence)
 		}
-		return strings.Compare(a.Path, b.Path)
+		return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.first, b.first))
 	}
 	slices.SortFunc(contents.Fragments, byAge)
 	slices.SortFunc(contents.Deletes, byAge)

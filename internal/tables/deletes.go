@@ -58,7 +58,7 @@ func (p Positions) of(path string) *roaring64.Bitmap {
 	return p[path]
 }
 
-// DeleteFile is a position delete file with its rows, which callers never modify.
+// DeleteFile is a position delete file or a deletion vector, with its rows, which callers never modify.
 type DeleteFile struct {
 	*File
 	Listed Positions
@@ -68,7 +68,11 @@ type DeleteFile struct {
 func (t *Table) ReadDeletes(ctx context.Context, files []*File) ([]DeleteFile, error) {
 	files = slices.DeleteFunc(slices.Clone(files), func(f *File) bool { return !f.Positional() })
 	return pipeline.Map(ctx, files, readers, func(ctx context.Context, f *File) (DeleteFile, error) {
-		listed, err := cache.Load(t.Cache, t.CacheKey("deletes", f.Path), func() (Positions, int, error) {
+		listed, err := cache.Load(t.Cache, t.CacheKey("deletes", f.ID()), func() (Positions, int, error) {
+			if f.Vector() {
+				listed, err := t.readVector(ctx, f)
+				return listed, 512 + 2*int(f.OwnBytes()), err
+			}
 			listed := Positions{}
 			err := t.ReadColumns(ctx, f, iceberg.PositionalDeleteSchema, func(_ int64, batch arrow.RecordBatch) error {
 				paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
@@ -84,13 +88,22 @@ func (t *Table) ReadDeletes(ctx context.Context, files []*File) ([]DeleteFile, e
 }
 
 // Applied returns the rows that position delete files take from fragments, by
-// Iceberg's rule: in the same partition, and no older than the fragment.
+// Iceberg's rule: in the same partition, and no older than the fragment. A vector stands in for all of those.
 func Applied(deletes []DeleteFile, fragments []*File) Positions {
-	byPath := ByPath(fragments)
+	byPath, vectored := ByPath(fragments), map[string]bool{}
+	applies := func(d DeleteFile, path string) bool {
+		f := byPath[path]
+		return f != nil && f.Partition == d.Partition && f.Sequence <= d.Sequence
+	}
+	for _, d := range deletes {
+		if d.Vector() && applies(d, d.Referent()) {
+			vectored[d.Referent()] = true
+		}
+	}
 	applied := Positions{}
 	for _, d := range deletes {
 		for path, positions := range d.Listed {
-			if f := byPath[path]; f != nil && f.Partition == d.Partition && f.Sequence <= d.Sequence {
+			if applies(d, path) && (d.Vector() || !vectored[path]) {
 				applied.of(path).Or(positions)
 			}
 		}
@@ -125,11 +138,11 @@ func (t *Table) CheckDeletes(ctx context.Context, deletes []DeleteFile, fragment
 	return t.CheckRows(ctx, slices.Collect(maps.Values(overrun)))
 }
 
-// ByPath indexes files.
+// ByPath indexes files by their ID, which for a data file is its path.
 func ByPath(files []*File) map[string]*File {
 	byPath := make(map[string]*File, len(files))
 	for _, file := range files {
-		byPath[file.Path] = file
+		byPath[file.ID()] = file
 	}
 	return byPath
 }
@@ -166,7 +179,7 @@ func (t *Table) LiveRows(ctx context.Context) (rows int64, err error) {
 	return rows, err
 }
 
-// WriteDeletes stages a position delete file for rows in the partition of like,
+// WriteDeletes stages a position delete file, or deletion vectors, for rows in the partition of like,
 // which is nil for an unpartitioned table. It returns no file for no rows.
 func (t *Table) WriteDeletes(
 	ctx context.Context, stage *Stage, like *File, rows Positions,
@@ -174,6 +187,9 @@ func (t *Table) WriteDeletes(
 	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)), func(path string) bool { return rows.Count(path) == 0 })
 	if len(paths) == 0 {
 		return nil, nil
+	}
+	if t.Version().HasVectors() {
+		return t.writeVectors(ctx, stage, like, paths, rows)
 	}
 	w, err := t.newWriter(ctx, stage, fileKind{content: iceberg.EntryContentPosDeletes, like: like})
 	if err != nil {

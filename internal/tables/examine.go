@@ -84,7 +84,7 @@ func (t *Table) examineEncoding(ctx context.Context, f *File, bytes int64) (stri
 	if err != nil {
 		return "", err
 	}
-	layout, err := layoutOf(t.schema)
+	layout, err := layoutOf(t.rewrittenSchema())
 	if err != nil {
 		return "", err
 	}

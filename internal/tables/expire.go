@@ -13,6 +13,9 @@ const allowedSkew = time.Minute
 // Expire returns the table without some snapshots and their statistics files, and without some branches and tags.
 // If the table's metadata does not allow that, the error is a refusal.
 func (t *Table) Expire(ids []int64, refs ...string) (*Table, error) {
+	if err := t.checkDefaults(); err != nil {
+		return nil, err
+	}
 	builder, err := t.Builder()
 	if err != nil {
 		return nil, t.cannotExpire(err)

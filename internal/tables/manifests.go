@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -121,13 +122,14 @@ func (t *Table) judged(listed iceberg.ManifestFile, held *manifestFiles) manifes
 // listing is a manifest's location, what its entries inherit from its list, and what they are checked against.
 type listing struct {
 	location string
-	numbers  [10]int64
+	numbers  [11]int64
 }
 
 func listingOf(m iceberg.ManifestFile) listing {
 	return listing{m.FilePath(), [...]int64{
 		m.SequenceNum(), m.SnapshotID(), int64(m.PartitionSpecID()), int64(m.ManifestContent()), m.Length(),
 		int64(m.AddedDataFiles()), int64(m.ExistingDataFiles()), m.AddedRows(), m.ExistingRows(), m.DeletedRows(),
+		*cmp.Or(m.FirstRowID(), new(int64(-1))),
 	}}
 }
 

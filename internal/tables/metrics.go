@@ -90,6 +90,9 @@ func addMetrics(
 	sizes, counts, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}
 	lower, upper := map[int][]byte{}, map[int][]byte{}
 	for _, c := range file.Columns {
+		if c.ID == 0 {
+			continue // it is a part of a variant
+		}
 		sizes[c.ID] = c.Bytes
 		mode := modes[c.ID]
 		if c.Repeated || mode == noMetrics {

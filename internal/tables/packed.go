@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // Packed is a staged file's manifest entry in a form that can be stored.
@@ -13,6 +15,8 @@ type Packed struct {
 	// Schema gives the types of the entry's partition values.
 	Schema int    `json:"schema"`
 	Entry  []byte `json:"entry"`
+	// Version is the format version of Entry if that is above 2, whose form also holds the files of version 1.
+	Version manifestfile.Version `json:"version,omitzero"`
 }
 
 // Pack prepares a staged file for another process to Unpack.
@@ -24,7 +28,11 @@ func (t *Table) pack(file iceberg.DataFile, specID int) (Packed, error) {
 		return Packed{}, err
 	}
 	partitioning := t.partitioning(spec, t.schema)
-	entry, err := partitioning.EncodeFile(file)
+	packed := Packed{Spec: spec.ID()}
+	if t.Version() > manifestfile.Version2 {
+		packed.Version = t.Version()
+	}
+	packed.Entry, err = partitioning.EncodeFile(packed.version(), file)
 	if err != nil {
 		return Packed{}, fmt.Errorf("encode a staged file: %w", err)
 	}
@@ -33,8 +41,11 @@ func (t *Table) pack(file iceberg.DataFile, specID int) (Packed, error) {
 	if !slices.EqualFunc(partitioning, t.partitioning(spec, schema), sameType) {
 		schema = t.schema
 	}
-	return Packed{spec.ID(), schema.ID, entry}, nil
+	packed.Schema = schema.ID
+	return packed, nil
 }
+
+func (p Packed) version() manifestfile.Version { return max(p.Version, manifestfile.Version2) }
 
 func sameType(a, b iceberg.NestedField) bool { return a.Type.Equals(b.Type) }
 
@@ -43,7 +54,7 @@ func (t *Table) Unpack(packed Packed) (iceberg.DataFile, error) {
 	spec := t.Metadata.PartitionSpecByID(packed.Spec)
 	for _, schema := range t.Metadata.Schemas() {
 		if spec != nil && schema.ID == packed.Schema {
-			file, err := t.partitioning(spec, schema).DecodeFile(packed.Entry, packed.Spec)
+			file, err := t.partitioning(spec, schema).DecodeFile(packed.version(), packed.Entry, packed.Spec)
 			return file, damaged(err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -21,17 +22,25 @@ import (
 type projection struct {
 	// constants are the file's identity partition values, by source field.
 	constants map[int]any
+	// nullByPartition holds the source fields of those that are null.
+	nullByPartition []int
 	// complete holds for a delete file, in which a missing column cannot mean null.
 	complete bool
+	// defaults says that the table's version allows them.
+	defaults bool
 }
 
 func (t *Table) projectionOf(file *File) projection {
 	p := projection{constants: map[int]any{}, complete: file.Data.ContentType() != iceberg.EntryContentData}
+	p.defaults = t.Version().HasDefaults()
 	if spec := t.Metadata.PartitionSpecByID(file.Partition.Spec); spec != nil && spec.NumFields() > 0 {
 		values := file.Data.Partition()
 		for _, field := range spec.Fields() {
-			if _, identity := field.Transform.(iceberg.IdentityTransform); identity && values[field.FieldID] != nil {
+			switch _, identity := field.Transform.(iceberg.IdentityTransform); {
+			case identity && values[field.FieldID] != nil:
 				p.constants[field.SourceID()] = values[field.FieldID]
+			case identity:
+				p.nullByPartition = append(p.nullByPartition, field.SourceID())
 			}
 		}
 	}
@@ -138,14 +147,21 @@ func (p projection) missing(
 			}
 		}
 	}
-	if field.InitialDefault != nil {
-		return nil, fault.Invalid("the column %.64q has a default value, which format version 2 does not allow",
-			field.Name)
-	}
-	if p.complete {
+	switch {
+	case p.complete:
 		return nil, fault.Invalid("a delete file lacks the column %.64q", field.Name)
+	case field.InitialDefault == nil, slices.Contains(p.nullByPartition, field.ID):
+		return p.nulls(field, form, from.rows, from.absent)
+	case !p.defaults:
+		return nil, fault.Invalid("the column %.64q has a default value, which needs format version 3", field.Name)
 	}
-	return p.nulls(field, form, from.rows, from.absent)
+	if inner, ok := field.Type.(*iceberg.StructType); ok {
+		// A struct's default only says that it is there. Its fields have their own.
+		empty := group{rows: from.rows, absent: from.absent}
+		children, err := p.group(ctx, inner.FieldList, form.(*arrow.StructType).Fields(), empty)
+		return assemble(form, from.rows, never, nil, children...), err
+	}
+	return defaults(field, form, from.rows)
 }
 
 func (p projection) nulls(
@@ -176,6 +192,10 @@ func (p projection) column(
 	if stored.DataType().ID() == arrow.NULL {
 		return p.nulls(field, form, stored.Len(), absent)
 	}
+	// Arrow takes a variant that holds a null for a missing one.
+	if variants, ok := stored.(*extensions.VariantArray); ok {
+		stored = variants.Storage()
+	}
 	if err := checkRequired(field, stored, absent); err != nil {
 		return nil, err
 	}
@@ -194,6 +214,10 @@ func (p projection) column(
 			}
 			children, err := p.group(ctx, wanted.FieldList, form.(*arrow.StructType).Fields(), inner)
 			return assemble(form, s.Len(), s.IsNull, nil, children...), err
+		}
+	case iceberg.VariantType:
+		if column, err := wholeVariants(stored, form); column != nil || err != nil {
+			return column, err
 		}
 	case *iceberg.ListType:
 		if list, ok := stored.(*array.List); ok {
@@ -251,6 +275,9 @@ func widen(ctx context.Context, stored arrow.Array, form arrow.DataType) (_ arro
 		if zoned, ok := form.(*arrow.TimestampType); ok {
 			stored, castable = retype(stored, &arrow.TimestampType{Unit: from.Unit, TimeZone: zoned.TimeZone}), true
 		}
+	case *arrow.Date32Type:
+		wide, ok := form.(*arrow.TimestampType)
+		castable = ok && wide.TimeZone == ""
 	case *arrow.Time32Type, *arrow.Time64Type:
 		castable = to == arrow.TIME64
 	case *arrow.Decimal128Type:

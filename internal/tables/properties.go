@@ -103,6 +103,7 @@ func (t *Table) fileOptions(content iceberg.ManifestEntryContent) (splice.Option
 			name, _ := t.schema.FindColumnName(id)
 			options.Columns[id] = p.column(name)
 		}
+		options.Columns[iceberg.RowIDFieldID] = splice.ColumnOptions{NoDictionary: true}
 	} else {
 		p.prefixes = []string{"write.delete.parquet.", "write.parquet."}
 	}

@@ -3,8 +3,10 @@ package tables
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/apache/iceberg-go"
 
@@ -83,6 +85,7 @@ func falseFigure(entry iceberg.DataFile, kind iceberg.Type, c splice.Column, exa
 		return "count of nulls"
 	case nansCounted && nans != c.NaNs:
 		return "count of NaNs"
+	case isShape(kind):
 	case !inOrder(kind, entry.LowerBoundValues()[c.ID], c.Least):
 		return "lower bound"
 	case !inOrder(kind, c.Greatest, entry.UpperBoundValues()[c.ID]):
@@ -113,6 +116,14 @@ func boundValue(kind iceberg.Type, bound []byte) (any, error) {
 	case iceberg.Int64Type:
 		if len(bound) == 4 {
 			kind = iceberg.PrimitiveTypes.Int32
+		}
+	case iceberg.TimestampType, iceberg.TimestampNsType:
+		if len(bound) == 4 {
+			days, unit := int64(int32(binary.LittleEndian.Uint32(bound))), time.Nanosecond
+			if kind.Equals(iceberg.PrimitiveTypes.Timestamp) {
+				unit = time.Microsecond
+			}
+			return days * int64(24*time.Hour/unit), nil
 		}
 	case iceberg.Float64Type:
 		if len(bound) == 4 {

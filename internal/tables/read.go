@@ -80,12 +80,16 @@ type fileReader struct {
 	form       *arrow.Schema
 	mapping    iceberg.NameMapping
 	projection projection
+	// inherited is as in File, and position that of the next row.
+	inherited map[int]splice.Series
+	position  int64
 }
 
 // reader opens a file for the columns of wanted, in batches of at most limit rows.
 func (t *Table) reader(ctx context.Context, s source, wanted *iceberg.Schema, limit int64) (r *fileReader, err error) {
 	defer t.describe(&err, "a data file")
 	r = &fileReader{table: t, wanted: wanted.Fields(), mapping: t.mapping(), projection: t.projectionOf(s.File)}
+	r.inherited = s.inherited()
 	if r.form, err = arrowSchema(wanted); err != nil {
 		return nil, err
 	}
@@ -198,6 +202,12 @@ func (r *fileReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) 
 	if err != nil {
 		return nil, err
 	}
+	for i, field := range r.wanted {
+		if series, found := r.inherited[field.ID]; found {
+			columns[i] = inherit(columns[i], series, r.position)
+		}
+	}
+	r.position += batch.NumRows()
 	return array.NewRecordBatch(r.form, columns, batch.NumRows()), nil
 }
 

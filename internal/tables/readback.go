@@ -31,7 +31,7 @@ func (w *snapshotWriter) readBack(list []byte, manifests []manifest) error {
 func (w *snapshotWriter) checkFiles(change Change, before, after *Contents) error {
 	var want, got tally
 	for _, file := range before.Files() {
-		if !change.Remove[file.Path] {
+		if !change.Remove[file.ID()] {
 			want.add(file.Data)
 		}
 	}
@@ -44,7 +44,7 @@ func (w *snapshotWriter) checkFiles(change Change, before, after *Contents) erro
 	if got != want {
 		return w.withheld(fmt.Errorf("its files add up to %+v, not %+v", got, want))
 	}
-	return nil
+	return w.withheld(after.checkVectors())
 }
 
 // withheld gives a failed check its public words.
@@ -67,7 +67,7 @@ func (w *snapshotWriter) compareList(list []byte, manifests []manifest) (err err
 		return fmt.Errorf("the list has %s of %d", plural.Count(len(listed), "manifest"), len(manifests))
 	}
 	for i, m := range manifests {
-		if !sameListing(listed[i], m.ManifestFile) {
+		if !sameListing(listed[i], m.ManifestFile) || !keepsID(m.FirstRowID(), listed[i].FirstRowID()) {
 			return fmt.Errorf("the list's entry for %s differs", m.FilePath())
 		}
 		encoded, isNew := w.encoded[m.FilePath()]
@@ -119,7 +119,7 @@ func (e encodedManifest) compare(listed iceberg.ManifestFile) error {
 			return fmt.Errorf("the status, snapshot or sequence numbers of %s differ", want.Data.FilePath())
 		case partitionKey(partitions[i]) != partitionKey(want.Data.Partition()):
 			return fmt.Errorf("the partition of %s differs", want.Data.FilePath())
-		case !sameFile(got.Data, want.Data):
+		case !sameFile(got.Data, want.Data), !keepsID(want.Data.FirstRowID(), got.Data.FirstRowID()):
 			return fmt.Errorf("the description of %s differs", want.Data.FilePath())
 		}
 	}
@@ -129,8 +129,15 @@ func (e encodedManifest) compare(listed iceberg.ManifestFile) error {
 	return nil
 }
 
+// keepsID reports whether a first row id is as it was, if there was one.
+func keepsID(before, after *int64) bool { return before == nil || after != nil && *after == *before }
+
 func sameFile(a, b iceberg.DataFile) bool {
-	return a.FilePath() == b.FilePath() && a.ContentType() == b.ContentType() && a.FileFormat() == b.FileFormat() &&
+	sameVector := a.ContentOffset() == nil && b.ContentOffset() == nil ||
+		orZero(a.ReferencedDataFile()) == orZero(b.ReferencedDataFile()) &&
+			orZero(a.ContentOffset()) == orZero(b.ContentOffset()) && ownBytes(a) == ownBytes(b)
+	return sameVector &&
+		a.FilePath() == b.FilePath() && a.ContentType() == b.ContentType() && a.FileFormat() == b.FileFormat() &&
 		a.SpecID() == b.SpecID() && a.Count() == b.Count() && a.FileSizeBytes() == b.FileSizeBytes() &&
 		slices.Equal(a.EqualityFieldIDs(), b.EqualityFieldIDs()) && slices.Equal(a.SplitOffsets(), b.SplitOffsets()) &&
 		maps.Equal(a.ValueCounts(), b.ValueCounts()) && maps.Equal(a.NullValueCounts(), b.NullValueCounts()) &&

@@ -59,7 +59,7 @@ type rewrite struct {
 
 func (r rewrite) merge(ctx context.Context, unsuited error) (Rewritten, error) {
 	t, sources := r.table, r.sources
-	kind := fileKind{like: sources[0], reencode: slices.ContainsFunc(sources, t.Unexamined)}
+	kind := fileKind{like: sources[0], rewritten: true, reencode: slices.ContainsFunc(sources, t.Unexamined)}
 	if only := sources[0]; len(sources) == 1 {
 		// What is left of one file has its place in its run.
 		kind.run, kind.sortOrder, kind.keys = only.Run(), only.Data.SortOrderID(), longBounded(only)
@@ -143,6 +143,7 @@ func (m *merger) parse(s *readySource, file io.ReaderAt, size int64) (err error)
 	if err != nil {
 		return err
 	}
+	m.layout.Fill(s.pages, s.inherited())
 	return s.checkRows(s.pages.Rows())
 }
 
@@ -167,7 +168,7 @@ func (m *merger) add(ctx context.Context, s readySource) error {
 	if err := m.out.Begin(ctx, origin); err != nil {
 		return err
 	}
-	return m.table.read(ctx, s.source, m.table.schema, func(_ int64, batch arrow.RecordBatch) error {
+	return m.table.read(ctx, s.source, m.table.rewrittenSchema(), func(_ int64, batch arrow.RecordBatch) error {
 		return m.out.Write(ctx, batch)
 	})
 }

@@ -15,7 +15,7 @@ type tally struct {
 }
 
 func (t *tally) add(file iceberg.DataFile) {
-	t.bytes += file.FileSizeBytes()
+	t.bytes += ownBytes(file)
 	t.files[file.ContentType()]++
 	t.rows[file.ContentType()] += file.Count()
 }
@@ -39,7 +39,7 @@ func summarize(change Change, before, after *Contents) *table.Summary {
 		added.add(addition.Data)
 	}
 	for _, file := range before.Files() {
-		if change.Remove[file.Path] {
+		if change.Remove[file.ID()] {
 			removed.add(file.Data)
 		}
 	}

@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 // State is what a warehouse knows of one state of a table.
@@ -45,9 +47,12 @@ type Table struct {
 
 // New reads nothing.
 func New(state State) *Table {
-	metadata := state.Metadata
+	metadata, schema := state.Metadata, state.Metadata.CurrentSchema()
+	if manifestfile.Version(metadata.Version()).HasUnknowns() {
+		schema = iceberg.NewSchemaWithIdentifiers(schema.ID, schema.IdentifierFieldIDs, withoutUnknowns(schema.Fields())...)
+	}
 	return &Table{
-		State: state, uuid: metadata.TableUUID().String(), schema: metadata.CurrentSchema(),
+		State: state, uuid: metadata.TableUUID().String(), schema: schema,
 		props: metadata.Properties(), mapping: sync.OnceValue(metadata.NameMapping),
 	}
 }
@@ -62,7 +67,10 @@ func ParseMetadata(data []byte) (_ table.Metadata, err error) {
 // UUID tells this table from another that had or will have its key.
 func (t *Table) UUID() string { return t.uuid }
 
-// Schema is the table's current schema.
+// Version is the table's format version.
+func (t *Table) Version() manifestfile.Version { return manifestfile.Version(t.Metadata.Version()) }
+
+// Schema is the table's current schema, less the columns that are never stored.
 func (t *Table) Schema() *iceberg.Schema { return t.schema }
 
 // Properties are the table's, which the caller must not modify.
@@ -106,8 +114,11 @@ func (t *Table) TargetBytes() int64 {
 
 // Rewritable says why the table cannot be rewritten correctly, if it cannot.
 func (t *Table) Rewritable(contents *Contents) error {
-	if version := t.Metadata.Version(); version != 2 {
-		return fault.Invalid("the table has Iceberg format version %d, and only version 2 can be rewritten", version)
+	if !t.Version().Known() {
+		return fault.Invalid("the table has Iceberg format version %d, which this release does not know", t.Version())
+	}
+	if err := cmp.Or(t.checkTypes(), t.checkDefaults()); err != nil {
+		return err
 	}
 	encrypted := t.props["encryption.key-id"] != ""
 	for range t.Metadata.EncryptionKeys() {
@@ -119,21 +130,21 @@ func (t *Table) Rewritable(contents *Contents) error {
 	seen := map[string]bool{}
 	for _, file := range contents.Files() {
 		switch {
-		case seen[file.Path]:
+		case seen[file.ID()]:
 			return fault.Invalid("the table lists the file %.100q twice, "+
 				"and deletes may apply to only one of its entries", path.Base(file.Path))
 		case file.Rows < 0:
 			return fault.Invalid("the manifest entry of the file %.100q does not say how many rows it holds",
 				path.Base(file.Path))
-		case !file.isParquet():
+		case !file.isParquet() && (!file.Vector() || !t.Version().HasVectors()):
 			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten",
 				file.Data.FileFormat())
 		case len(file.Data.KeyMetadata()) > 0:
 			return fault.Invalid("the table holds encrypted files")
 		}
-		seen[file.Path] = true
+		seen[file.ID()] = true
 	}
-	return nil
+	return contents.checkVectors()
 }
 
 // BranchAhead returns the name of a branch that main could be fast-forwarded to, if there is one.

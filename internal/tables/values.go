@@ -78,6 +78,9 @@ func literalAt(column arrow.Array, row int) iceberg.Literal {
 	case *array.Time64:
 		return iceberg.TimeLiteral(c.Value(row))
 	case *array.Timestamp:
+		if c.DataType().(*arrow.TimestampType).Unit == arrow.Nanosecond {
+			return iceberg.TimestampNsLiteral(c.Value(row))
+		}
 		return iceberg.TimestampLiteral(c.Value(row))
 	case *array.String:
 		return iceberg.StringLiteral(c.Value(row))

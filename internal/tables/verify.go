@@ -63,7 +63,13 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	if !deep {
 		return nil, nil
 	}
-	if !f.isParquet() || len(f.Data.KeyMetadata()) > 0 || t.Metadata.Version() > 2 {
+	switch {
+	case len(f.Data.KeyMetadata()) > 0:
+		return nil, ErrUnread
+	case f.Vector():
+		_, err := t.readVector(ctx, f)
+		return nil, err
+	case !f.isParquet() || t.checkTypes() != nil:
 		return nil, ErrUnread
 	}
 	var problem, remedy string
@@ -84,8 +90,10 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	return &FileFault{problem, remedy}, nil
 }
 
-func (f *File) isParquet() bool {
-	return strings.EqualFold(string(f.Data.FileFormat()), string(iceberg.ParquetFile))
+func (f *File) isParquet() bool { return f.hasFormat(iceberg.ParquetFile) }
+
+func (f *File) hasFormat(format iceberg.FileFormat) bool {
+	return strings.EqualFold(string(f.Data.FileFormat()), string(format))
 }
 
 // verifyValues reads a file as the table's readers do, so it suits any writer's.

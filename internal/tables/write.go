@@ -27,7 +27,11 @@ func arrowSchema(schema *iceberg.Schema) (*arrow.Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("convert the table's schema: %w", err)
 	}
-	return converted, nil
+	fields := converted.Fields()
+	for i := range fields {
+		fields[i] = asStored(fields[i])
+	}
+	return arrow.NewSchema(fields, new(converted.Metadata())), nil
 }
 
 // layoutOf escapes column names as Java does. Readers find a column by its id, but PyIceberg
@@ -42,7 +46,15 @@ func layoutOf(schema *iceberg.Schema) (*splice.Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	return splice.NewLayout(form)
+	logical, err := annotations(schema)
+	if err != nil {
+		return nil, err
+	}
+	layout, err := splice.NewLayout(form)
+	if err == nil {
+		layout.Annotate(logical)
+	}
+	return layout, err
 }
 
 // fileKind says what sort of Parquet file to write.
@@ -57,6 +69,8 @@ type fileKind struct {
 	keys []int
 	// reencode is as in splice.Options.
 	reencode bool
+	// rewritten says that the rows come from other files, and have the columns of rewrittenSchema.
+	rewritten bool
 }
 
 // Writer writes one Parquet file of a table.
@@ -85,10 +99,14 @@ func (t *Table) newWriter(ctx context.Context, stage *Stage, kind fileKind) (*Wr
 	w, suffix := &Writer{fileKind: kind, ctx: ctx, table: t, schema: t.schema}, kind.run.suffix()
 	if kind.content == iceberg.EntryContentData {
 		w.modes = t.metricsModes(kind.keys)
+		w.modes[iceberg.RowIDFieldID], w.modes[iceberg.LastUpdatedSequenceNumberFieldID] = noMetrics, noMetrics
 	} else {
 		// Whole paths as bounds let a reader skip the file.
 		w.schema, suffix = iceberg.PositionalDeleteSchema, deletesSuffix
 		w.modes = map[int]metricsMode{pathField: fullBounds, positionField: fullBounds}
+	}
+	if kind.rewritten {
+		w.schema = t.rewrittenSchema()
 	}
 	options, err := t.fileOptions(kind.content)
 	if err != nil {
@@ -179,18 +197,29 @@ func (w *Writer) complete(written *splice.Summary) (iceberg.DataFile, error) {
 	return entry, err
 }
 
-func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
+// newEntry starts the description of a completed file in the partition of like, which is nil for an unpartitioned table.
+func (t *Table) newEntry(
+	like *File, content iceberg.ManifestEntryContent, format iceberg.FileFormat, file *StagedFile, rows int64,
+) (*iceberg.DataFileBuilder, error) {
 	spec, partition := iceberg.UnpartitionedSpec, map[int]any(nil)
-	if w.like != nil {
-		spec, partition = w.table.Metadata.PartitionSpecByID(w.like.Partition.Spec), w.like.Data.Partition()
+	if like != nil {
+		spec, partition = t.Metadata.PartitionSpecByID(like.Partition.Spec), like.Data.Partition()
 	}
 	if spec == nil {
-		return nil, damaged(fmt.Errorf("table %s has no partition spec %d", w.table.Key, w.like.Partition.Spec))
+		return nil, damaged(fmt.Errorf("table %s has no partition spec %d", t.Key, like.Partition.Spec))
 	}
-	entry, err := iceberg.NewDataFileBuilder(*spec, w.content, w.Path(), iceberg.ParquetFile, partition, nil, nil,
-		written.Rows, w.file.Size)
+	location := t.Files.Location(file.Key)
+	entry, err := iceberg.NewDataFileBuilder(*spec, content, location, format, partition, nil, nil, rows, file.Size)
 	if err != nil {
 		return nil, fmt.Errorf("describe a file: %w", err)
+	}
+	return entry, nil
+}
+
+func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
+	entry, err := w.table.newEntry(w.like, w.content, iceberg.ParquetFile, w.file, written.Rows)
+	if err != nil {
+		return nil, err
 	}
 	addMetrics(entry, w.schema, w.modes, written)
 	if w.sortOrder != nil {
@@ -220,6 +249,9 @@ func relabel(file iceberg.DataFile, spec *iceberg.PartitionSpec, partition map[i
 	}
 	if referenced := file.ReferencedDataFile(); referenced != nil {
 		b.ReferencedDataFile(*referenced)
+	}
+	if first := file.FirstRowID(); first != nil {
+		b.FirstRowID(*first)
 	}
 	return b.Build(), nil
 }

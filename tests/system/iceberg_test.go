@@ -79,8 +79,7 @@ func TestPyIcebergUsesTheCatalog(t *testing.T) {
 	outcomes := outcomesByKey(runJSON[contract.OperationEnvelope](operator, "optimize").Operation.Outcome.Tables)
 	require.Equal(t, contract.TableOptimized, outcomes["shop:orders"].Outcome, outcomes["shop:orders"].Detail)
 	require.Equal(t, contract.TableOptimized, outcomes["tour:back"].Outcome, outcomes["tour:back"].Detail)
-	require.Equal(t, contract.TableFailed, outcomes["tour:v1"].Outcome)
-	require.Contains(t, outcomes["tour:v1"].Detail, "format version 1")
+	require.Equal(t, contract.TableOptimized, outcomes["tour:v1"].Outcome, outcomes["tour:v1"].Detail)
 	operator.run("cleanup", "--keep", "1", "--confirm")
 
 	after := pyIceberg[reading](t, server, "read")

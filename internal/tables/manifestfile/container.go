@@ -96,9 +96,9 @@ func records[T any](c container, schema *avro.Schema, blank func() T) (all []T, 
 }
 
 // encode returns a container of the records, with a checksum.
-func encode[T any](schema *avro.Schema, meta map[string][]byte, records []T) ([]byte, error) {
+func encode[T any](version Version, schema *avro.Schema, meta map[string][]byte, records []T) ([]byte, error) {
 	var file bytes.Buffer
-	meta["format-version"] = []byte("2")
+	meta["format-version"] = fmt.Append(nil, int(version))
 	meta[checksumTypeKey] = []byte(checksumType)
 	meta[checksumKey] = []byte(blankChecksum)
 	w, err := ocf.NewWriter(&file, schema, ocf.WithMetadata(meta), ocf.WithCodec(deflate{}))

@@ -33,7 +33,7 @@ func TestEveryFlippedBitAndEveryCutOfOurFilesIsFound(t *testing.T) {
 		_, err := manifestfile.Read(listed, file)
 		return err
 	})
-	check(list, func(file []byte) error {
+	check(list.File, func(file []byte) error {
 		_, err := manifestfile.ReadList(file)
 		return err
 	})

@@ -14,14 +14,15 @@ import (
 
 // form is how the entries of one partition spec are written in Avro.
 type form struct {
+	version      Version
 	partitioning Partitioning
 	schema       *avro.Schema
 	// names are those of the partition fields in schema.
 	names []string
 }
 
-func (p Partitioning) form() (form, error) {
-	f := form{partitioning: p, schema: unpartitionedSchema()}
+func (p Partitioning) form(version Version) (form, error) {
+	f := form{version: version, partitioning: p, schema: version.unpartitionedSchema()}
 	if len(p) == 0 {
 		return f, nil
 	}
@@ -86,7 +87,7 @@ func avroTypeOf(field iceberg.NestedField) avroType {
 	return fixed
 }
 
-// storedFile is a data_file record of format version 2.
+// storedFile is a data_file record. Each format version stores some of its fields.
 type storedFile struct {
 	Content     iceberg.ManifestEntryContent `avro:"content"`
 	Path        string                       `avro:"file_path"`
@@ -104,7 +105,15 @@ type storedFile struct {
 	Splits      *[]int64                     `avro:"split_offsets"`
 	EqualityIDs *[]int                       `avro:"equality_ids"`
 	SortOrder   *int                         `avro:"sort_order_id"`
+	BlockBytes  int64                        `avro:"block_size_in_bytes"`
+	FirstRowID  *int64                       `avro:"first_row_id"`
+	Referent    *string                      `avro:"referenced_data_file"`
+	Offset      *int64                       `avro:"content_offset"`
+	Size        *int64                       `avro:"content_size_in_bytes"`
 }
+
+// blockBytes is what version 1 requires in a field that nothing reads.
+const blockBytes = 64 << 20
 
 type byColumn[T any] struct {
 	ID    int `avro:"key"`
@@ -128,7 +137,7 @@ func optional[T any](items []T) *[]T {
 
 // file returns the data_file record of a file with those partition values.
 func (f form) file(data iceberg.DataFile, values []any) any {
-	if len(f.partitioning) == 0 {
+	if len(f.partitioning) == 0 && f.version == Version2 {
 		// iceberg-go's own type encodes as it is, which saves a copy of every statistic.
 		return data
 	}
@@ -150,5 +159,7 @@ func (f form) file(data iceberg.DataFile, values []any) any {
 		Lower: columns(data.LowerBoundValues()), Upper: columns(data.UpperBoundValues()),
 		KeyMetadata: optional(data.KeyMetadata()), Splits: optional(data.SplitOffsets()),
 		EqualityIDs: optional(data.EqualityFieldIDs()), SortOrder: data.SortOrderID(),
+		BlockBytes: blockBytes, FirstRowID: data.FirstRowID(),
+		Referent: data.ReferencedDataFile(), Offset: data.ContentOffset(), Size: data.ContentSizeInBytes(),
 	}
 }

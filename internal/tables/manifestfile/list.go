@@ -17,7 +17,10 @@ var listSchema = sync.OnceValue(func() *avro.Schema {
 
 // Snapshot is a snapshot being written.
 type Snapshot struct {
+	Version      Version
 	ID, Sequence int64
+	// FirstRowID is the first that the snapshot may give out, in a version that has them.
+	FirstRowID int64
 	// Parent is nil for a table's first.
 	Parent *int64
 }
@@ -54,18 +57,33 @@ func LiveFiles(listed iceberg.ManifestFile) (count int64, known bool) {
 	return added + existing, added >= 0 && existing >= 0
 }
 
+// List is an encoded manifest list.
+type List struct {
+	File []byte
+	// AddedRows is how many row ids it gave out.
+	AddedRows int64
+}
+
 // EncodeList returns the list of a snapshot's manifests.
-func EncodeList(snapshot Snapshot, manifests []iceberg.ManifestFile) ([]byte, error) {
+func EncodeList(snapshot Snapshot, manifests []iceberg.ManifestFile) (list List, err error) {
+	if snapshot.Version == Version2 {
+		list.File, err = encodeList(snapshot, manifests)
+	} else {
+		list, err = encodeOtherList(snapshot, manifests)
+	}
+	if err != nil {
+		return List{}, fmt.Errorf("encode a manifest list: %w", err)
+	}
+	return list, nil
+}
+
+func encodeList(snapshot Snapshot, manifests []iceberg.ManifestFile) ([]byte, error) {
 	parent := "null"
 	if snapshot.Parent != nil {
 		parent = strconv.FormatInt(*snapshot.Parent, 10)
 	}
-	file, err := encode(listSchema(), map[string][]byte{
+	return encode(Version2, listSchema(), map[string][]byte{
 		"snapshot-id": strconv.AppendInt(nil, snapshot.ID, 10), "parent-snapshot-id": []byte(parent),
 		"sequence-number": strconv.AppendInt(nil, snapshot.Sequence, 10),
 	}, manifests)
-	if err != nil {
-		return nil, fmt.Errorf("encode a manifest list: %w", err)
-	}
-	return file, nil
 }

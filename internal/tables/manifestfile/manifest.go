@@ -9,20 +9,10 @@ package manifestfile
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
-	"sync"
 
 	"github.com/apache/iceberg-go"
-	"github.com/twmb/avro"
 )
-
-var unpartitionedSchema = sync.OnceValue(func() *avro.Schema {
-	return schemaOf(func(out io.Writer) error {
-		_, err := iceberg.NewManifestWriter(2, out, *iceberg.UnpartitionedSpec, iceberg.NewSchema(0), 0)
-		return err
-	})
-})
 
 // Entry is one file of a manifest.
 type Entry struct {
@@ -84,7 +74,8 @@ func (m Manifest) Encode() (file []byte, listed iceberg.ManifestFile, err error)
 			oldest = min(oldest, e.Sequence)
 		}
 	}
-	return file, iceberg.NewManifestFile(2, m.Location, int64(len(file)), int32(m.Spec.ID()), m.Snapshot.ID).
+	version := int(m.Snapshot.Version)
+	return file, iceberg.NewManifestFile(version, m.Location, int64(len(file)), int32(m.Spec.ID()), m.Snapshot.ID).
 		Content(m.Content).SequenceNum(m.Snapshot.Sequence, oldest).Partitions(m.Partitioning.summarize(partitions)).
 		AddedFiles(files[iceberg.EntryStatusADDED]).AddedRows(rows[iceberg.EntryStatusADDED]).
 		ExistingFiles(files[iceberg.EntryStatusEXISTING]).ExistingRows(rows[iceberg.EntryStatusEXISTING]).
@@ -101,7 +92,7 @@ func countByStatus(entries []Entry) (map[iceberg.ManifestEntryStatus]int32, map[
 }
 
 func (m Manifest) encode(partitions [][]any) ([]byte, error) {
-	form, err := m.Partitioning.form()
+	form, err := m.Partitioning.form(m.Snapshot.Version)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +116,7 @@ func (m Manifest) encode(partitions [][]any) ([]byte, error) {
 		file := form.file(e.Data, partitions[i])
 		stored[i] = &storedEntry[any]{e.Status, &e.SnapshotID, &e.Sequence, &e.FileSequence, file}
 	}
-	return encode(form.schema, map[string][]byte{
+	return encode(m.Snapshot.Version, form.schema, map[string][]byte{
 		"schema": schema, "schema-id": []byte(strconv.Itoa(m.Schema.ID)),
 		"partition-spec": spec, "partition-spec-id": []byte(strconv.Itoa(m.Spec.ID())),
 		"content": []byte(m.Content.String()),

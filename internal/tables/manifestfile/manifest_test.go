@@ -17,7 +17,7 @@ var (
 	schema      = iceberg.NewSchema(3, iceberg.NestedField{ID: 1, Name: "n", Type: iceberg.PrimitiveTypes.Int64})
 	plain       = iceberg.NewPartitionSpecID(4)
 	partitioned = iceberg.NewPartitionSpecID(5, iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "n", Transform: iceberg.IdentityTransform{}})
-	snapshot    = manifestfile.Snapshot{ID: 77, Sequence: 9, Parent: new(int64(76))}
+	snapshot    = manifestfile.Snapshot{Version: 2, ID: 77, Sequence: 9, Parent: new(int64(76))}
 )
 
 func drawManifest(t *rapid.T) manifestfile.Manifest {
@@ -104,8 +104,9 @@ func TestIcebergGoReadsOurFilesAsItsOwn(t *testing.T) {
 		manifest, listed, err := m.Encode()
 		require.NoError(t, err)
 		require.Len(t, manifest, int(listed.Length()))
-		list, err := manifestfile.EncodeList(snapshot, []iceberg.ManifestFile{listed})
+		encodedList, err := manifestfile.EncodeList(snapshot, []iceberg.ManifestFile{listed})
 		require.NoError(t, err)
+		list := encodedList.File
 
 		theirManifest, theirList := byLibrary(t, m)
 		wantListed, want := readByLibrary(t, theirManifest, theirList)
@@ -163,7 +164,7 @@ func TestAnEntryThatContradictsItsManifestIsRefused(t *testing.T) {
 	}{"content 1": {iceberg.EntryStatusADDED, iceberg.EntryContentPosDeletes}, "status 3": {3, iceberg.EntryContentData}} {
 		b, err := iceberg.NewDataFileBuilder(plain, entry.content, "f", iceberg.ParquetFile, nil, nil, nil, 1, 1)
 		require.NoError(t, err)
-		file, listed, err := manifestfile.Manifest{Schema: schema, Spec: &plain, Entries: []manifestfile.Entry{{Status: entry.status, Data: b.Build()}}}.Encode()
+		file, listed, err := manifestfile.Manifest{Snapshot: snapshot, Schema: schema, Spec: &plain, Entries: []manifestfile.Entry{{Status: entry.status, Data: b.Build()}}}.Encode()
 		require.NoError(t, err)
 		_, err = manifestfile.Read(listed, file)
 		require.ErrorContains(t, err, want)

@@ -68,7 +68,7 @@ func roundTrip(t *testing.T, m manifestfile.Manifest) (iceberg.ManifestFile, []m
 	for range 2 {
 		encoded, err := manifestfile.EncodeList(snapshot, list)
 		require.NoError(t, err)
-		list, err = manifestfile.ReadList(encoded)
+		list, err = manifestfile.ReadList(encoded.File)
 		require.NoError(t, err)
 	}
 	decoded, err := manifestfile.Read(list[0], file)
@@ -127,9 +127,9 @@ func TestPartitionValuesSurviveAndTheirSummaryBoundsThem(t *testing.T) {
 			for i, e := range m.Entries {
 				want := fmt.Sprintf("%#v", e.Data.Partition())
 				require.Equal(t, want, fmt.Sprintf("%#v", partitions[i]))
-				record, err := m.Partitioning.EncodeFile(e.Data)
+				record, err := m.Partitioning.EncodeFile(2, e.Data)
 				require.NoError(t, err)
-				unpacked, err := m.Partitioning.DecodeFile(record, 1)
+				unpacked, err := m.Partitioning.DecodeFile(2, record, 1)
 				require.NoError(t, err)
 				require.Equal(t, want, fmt.Sprintf("%#v", unpacked.Partition()))
 			}
@@ -232,7 +232,7 @@ func TestASingleEntryHasTheBytesOfIcebergGosCodec(t *testing.T) {
 	file := m.Entries[0].Data
 	theirs, err := codec.EncodeDataFile(file, *m.Spec, m.Schema, 2)
 	require.NoError(t, err)
-	ours, err := m.Partitioning.EncodeFile(file)
+	ours, err := m.Partitioning.EncodeFile(2, file)
 	require.NoError(t, err)
 	require.Equal(t, theirs, ours)
 
@@ -240,7 +240,7 @@ func TestASingleEntryHasTheBytesOfIcebergGosCodec(t *testing.T) {
 		m := manifestOf(t, []iceberg.Type{iceberg.DecimalTypeOf(precision, 1)}, []any{decimal("-7", 1)})
 		theirs, err := codec.EncodeDataFile(m.Entries[0].Data, *m.Spec, m.Schema, 2)
 		require.NoError(t, err)
-		decoded, err := m.Partitioning.DecodeFile(theirs, 1)
+		decoded, err := m.Partitioning.DecodeFile(2, theirs, 1)
 		require.NoError(t, err, precision)
 		require.Equal(t, decimal("-7", 1), decoded.Partition()[1000], precision)
 	}

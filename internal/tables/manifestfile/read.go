@@ -41,7 +41,8 @@ func Read(listed iceberg.ManifestFile, file []byte) (decoded Decoded, err error)
 }
 
 func decode(listed iceberg.ManifestFile, c container) (Decoded, error) {
-	if c.suits(unpartitionedSchema()) && listed.Version() == 2 && c.has("content", listed.ManifestContent().String()) {
+	plain := c.suits(Version2.unpartitionedSchema()) && listed.Version() == 2
+	if plain && c.has("content", listed.ManifestContent().String()) {
 		entries, err := readUnpartitioned(listed, c)
 		return Decoded{Entries: entries}, err
 	}
@@ -99,7 +100,7 @@ var errNoSequence = errors.New("an existing entry has no sequence number")
 
 func readUnpartitioned(listed iceberg.ManifestFile, c container) ([]Entry, error) {
 	spec := iceberg.NewPartitionSpecID(int(listed.PartitionSpecID()))
-	stored, err := records(c, unpartitionedSchema(), func() *storedEntry[iceberg.DataFile] {
+	stored, err := records(c, Version2.unpartitionedSchema(), func() *storedEntry[iceberg.DataFile] {
 		// Decoding replaces these arguments, which are valid.
 		blank, _ := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "-", iceberg.ParquetFile, nil,
 			nil, nil, 0, 0)

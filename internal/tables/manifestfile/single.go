@@ -6,13 +6,13 @@ import (
 	"github.com/apache/iceberg-go"
 )
 
-// EncodeFile returns the one Avro record that would add a file to a manifest.
-func (p Partitioning) EncodeFile(file iceberg.DataFile) ([]byte, error) {
+// EncodeFile returns the one Avro record that would add a file to a manifest of version 2 or 3.
+func (p Partitioning) EncodeFile(version Version, file iceberg.DataFile) ([]byte, error) {
 	values, err := p.valuesOf(file)
 	if err != nil {
 		return nil, err
 	}
-	form, err := p.form()
+	form, err := p.form(version)
 	if err != nil {
 		return nil, err
 	}
@@ -20,8 +20,8 @@ func (p Partitioning) EncodeFile(file iceberg.DataFile) ([]byte, error) {
 }
 
 // DecodeFile reverses EncodeFile, for a file of that partition spec.
-func (p Partitioning) DecodeFile(record []byte, specID int) (iceberg.DataFile, error) {
-	form, err := p.form()
+func (p Partitioning) DecodeFile(version Version, record []byte, specID int) (iceberg.DataFile, error) {
+	form, err := p.form(version)
 	if err != nil {
 		return nil, err
 	}
@@ -40,13 +40,13 @@ func (p Partitioning) DecodeFile(record []byte, specID int) (iceberg.DataFile, e
 	}
 	c := container{header: header{Magic: [4]byte([]byte(magic)), Meta: map[string][]byte{
 		"avro.schema": []byte(form.schema.String()), "avro.codec": []byte(deflate{}.Name()),
-		"format-version": []byte("2"), "content": []byte(content.String()),
+		"format-version": fmt.Append(nil, int(version)), "content": []byte(content.String()),
 	}}}
 	c.blocks, err = blockSchema.Encode(&block{Count: 1, Data: data})
 	if err != nil {
 		return nil, err
 	}
-	listed := iceberg.NewManifestFile(2, "", 0, int32(specID), 0).Content(content).SequenceNum(0, 0).Build()
+	listed := iceberg.NewManifestFile(int(version), "", 0, int32(specID), 0).Content(content).SequenceNum(0, 0).Build()
 	decoded, err := decode(listed, c)
 	if err != nil {
 		return nil, fmt.Errorf("decode a manifest entry: %w", err)

@@ -66,7 +66,7 @@ func (l *leaf) union(a, b tally) tally {
 // skip data by them, so they must hold in every reader's order. Readers differ on where a NaN
 // sorts, and Java compares UUIDs as signed numbers where the others compare bytes.
 func (l *leaf) bounded(t tally) bool {
-	return t.least != nil && t.nans == 0 && (!l.isUUID() || bytes.Equal(t.least, t.greatest))
+	return t.least != nil && t.nans == 0 && l.isOrdered() && (!l.isUUID() || bytes.Equal(t.least, t.greatest))
 }
 
 func (t tally) within(limit int) bool { return max(len(t.least), len(t.greatest)) <= limit }

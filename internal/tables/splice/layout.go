@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/parquet-go/parquet-go/format"
 )
 
 // Layout is the Parquet form of an Arrow schema whose fields have ids. It is safe for concurrent use.
@@ -38,6 +39,15 @@ func NewLayout(schema *arrow.Schema) (*Layout, error) {
 		}
 	}
 	return &Layout{empty}, nil
+}
+
+// Annotate gives some fields, by id, logical types that Arrow does not have. Call it before any other method.
+func (l *Layout) Annotate(logical map[int]format.LogicalTypeValue) {
+	for i := range l.empty.footer.Schema {
+		if element := &l.empty.footer.Schema[i]; logical[fieldID(element)] != nil {
+			element.LogicalType.Value = logical[fieldID(element)]
+		}
+	}
 }
 
 // Open reads the footer of a file to append to a Writer of this layout, or returns ErrUnsuited.

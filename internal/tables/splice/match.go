@@ -1,12 +1,16 @@
 package splice
 
 import (
+	"cmp"
 	"math"
 	"reflect"
 	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 )
+
+// defaultCRS is that of a shape whose type names none.
+const defaultCRS = "OGC:CRS84"
 
 // noLevel stands for a null where the output allows none.
 const noLevel = math.MaxUint8
@@ -19,14 +23,16 @@ type sourceColumn struct {
 	levels []uint8
 	// widen appends a value in the output's type. It is nil if the types are the same.
 	widen func(to, value []byte) []byte
+	// series, if set, gives the values in place of nulls.
+	series *Series
 }
 
 // match pairs columns by field id, as Iceberg does, so their names and order do not matter.
 func (s *Source) match(output []leaf, nullIfAbsent func(id int) bool) error {
-	byID, roots := map[int]int{}, map[int]bool{}
+	byID, roots := map[identity]int{}, map[int]bool{}
 	for i, l := range s.leaves {
-		id := fieldID(l.element())
-		if _, repeated := byID[id]; repeated || id == 0 || fieldID(l.nodes[0]) == 0 {
+		id := l.identity()
+		if _, repeated := byID[id]; repeated || id.id == 0 || fieldID(l.nodes[0]) == 0 {
 			return unsuited("a column has no field id of its own")
 		}
 		byID[id], roots[fieldID(l.nodes[0])] = i, true
@@ -35,7 +41,7 @@ func (s *Source) match(output []leaf, nullIfAbsent func(id int) bool) error {
 	for i := range output {
 		to := &output[i]
 		root := to.nodes[0]
-		index, found := byID[fieldID(to.element())]
+		index, found := byID[to.identity()]
 		if !found {
 			if roots[fieldID(root)] || root.RepetitionType.V != format.Optional || !nullIfAbsent(fieldID(root)) {
 				return unsuited("it lacks a column that is not simply null")
@@ -48,7 +54,7 @@ func (s *Source) match(output []leaf, nullIfAbsent func(id int) bool) error {
 		if !nested || !typed {
 			return unsuited("a column has another type or nesting")
 		}
-		s.columns[i] = sourceColumn{index, levels, widen}
+		s.columns[i] = sourceColumn{index: index, levels: levels, widen: widen}
 	}
 	// Some column must vouch for the number of rows that the footer claims.
 	if !slices.ContainsFunc(s.columns, func(c sourceColumn) bool { return c.index >= 0 }) {
@@ -120,6 +126,10 @@ func annotation(element *format.SchemaElement) (format.LogicalTypeValue, bool) {
 		if logical.IsSigned {
 			return nil, true
 		}
+	case *format.GeometryType:
+		return &format.GeometryType{CRS: cmp.Or(logical.CRS, defaultCRS)}, true
+	case *format.GeographyType:
+		return &format.GeographyType{CRS: cmp.Or(logical.CRS, defaultCRS), Algorithm: logical.Algorithm}, true
 	case *format.TimeType:
 		// Readers take a time's count as it is, with a zone or without.
 		return &format.TimeType{Unit: logical.Unit}, true

@@ -92,6 +92,13 @@ func (f *rowFilter) at(row int64) (stays bool, until int64) {
 
 // pages yields the pages of a column that hold the piece's rows, and perhaps others.
 func (p piece) pages(d *decoder, l *leaf, column int) iter.Seq2[*page, error] {
+	if p.source != nil && p.source.columns[column].series != nil {
+		return p.filled(p.storedPages(d, l, column), *p.source.columns[column].series)
+	}
+	return p.storedPages(d, l, column)
+}
+
+func (p piece) storedPages(d *decoder, l *leaf, column int) iter.Seq2[*page, error] {
 	return func(yield func(*page, error) bool) {
 		switch {
 		case p.source == nil:

@@ -111,6 +111,30 @@ func (l *leaf) isUUID() bool {
 	return is
 }
 
+// identity tells a column from the others of its file. The two parts of a variant have only the variant's id.
+type identity struct {
+	id   int
+	part string
+}
+
+// identity has the id 0 for a column that has none, such as a shredded part of a variant.
+func (l *leaf) identity() identity {
+	name := l.element().Name
+	if id := fieldID(l.element()); id != 0 || len(l.nodes) < 2 || name != "metadata" && name != "value" {
+		return identity{id: id}
+	}
+	return identity{fieldID(l.nodes[len(l.nodes)-2]), name}
+}
+
+// isOrdered is false of shapes and of the parts of variants, whose bytes say nothing of their order.
+func (l *leaf) isOrdered() bool {
+	switch l.element().LogicalType.Value.(type) {
+	case *format.GeometryType, *format.GeographyType:
+		return false
+	}
+	return l.identity().part == ""
+}
+
 func (l *leaf) isFloat() bool { return l.kind == format.Float || l.kind == format.Double }
 
 // float reads a value of 4 or 8 bytes.

@@ -102,6 +102,7 @@ func (w *Writer) Append(ctx context.Context, source *Source, dropped *roaring64.
 		codec := compress.Compression(group.Columns[0].MetaData.Codec)
 		if codec == w.options.Codec || w.options.Codec == compress.Codecs.Zstd {
 			in.allowance = float64(source.size) * float64(in.stored) / float64(max(pageBytes, 1))
+			in.allowance += float64(in.rows * source.addedBytes())
 		} else {
 			in.stored = max(in.stored, min(group.TotalByteSize, 16*in.stored))
 		}

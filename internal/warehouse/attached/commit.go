@@ -13,6 +13,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
+	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
 )
 
 const (
@@ -42,6 +43,8 @@ type Commit struct {
 	// Snapshot, if set, becomes the head of main, which keeps the retention in Main.
 	Snapshot *snapshotJSON     `json:"snapshot,omitzero"`
 	Main     table.SnapshotRef `json:"main,omitzero"`
+	// Statistics, if set, are the parent's, for Snapshot.
+	Statistics *statisticsJSON `json:"statistics,omitzero"`
 	// Files holds the keys of the staged files that Snapshot names.
 	Files []string `json:"files,omitempty"`
 
@@ -55,6 +58,15 @@ type snapshotJSON struct{ table.Snapshot }
 func (s snapshotJSON) MarshalJSON() ([]byte, error) { return json.Marshal(&s.Snapshot) }
 
 func (s *snapshotJSON) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &s.Snapshot) }
+
+// statisticsJSON is like snapshotJSON.
+type statisticsJSON struct{ table.StatisticsFile }
+
+func (s statisticsJSON) MarshalJSON() ([]byte, error) { return json.Marshal(&s.StatisticsFile) }
+
+func (s *statisticsJSON) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &s.StatisticsFile)
+}
 
 // Diff returns the commit that makes next of a table: a new head of main, new properties, or fewer snapshots and refs.
 // operation is the id of the run, or its nonce if it has none.
@@ -73,6 +85,11 @@ func Diff(t *Table, next table.Metadata, operation string) *Commit {
 		c.Snapshot.Summary = new(*head.Summary)
 		c.Snapshot.Summary.Properties = maps.Clone(head.Summary.Properties)
 		c.Snapshot.Summary.Properties[operationKey] = operation
+		for statistics := range next.Statistics() {
+			if statistics.SnapshotID == head.SnapshotID {
+				c.Statistics = &statisticsJSON{statistics}
+			}
+		}
 		c.Refs[table.MainBranch] = before[table.MainBranch].SnapshotID
 		c.addMark(t.Properties())
 		return c
@@ -144,6 +161,9 @@ func (c *Commit) updates() (updates []table.Update) {
 			table.MainBranch, s.SnapshotID, table.BranchRef,
 			orZero(c.Main.MaxRefAgeMs), orZero(c.Main.MaxSnapshotAgeMs), orZero(c.Main.MinSnapshotsToKeep)))
 	}
+	if c.Statistics != nil {
+		updates = append(updates, table.NewSetStatisticsUpdate(c.Statistics.StatisticsFile))
+	}
 	for _, name := range c.RemoveRefs {
 		updates = append(updates, table.NewRemoveSnapshotRefUpdate(name))
 	}
@@ -186,9 +206,20 @@ func (c *Commit) barred(metadata table.Metadata) bool {
 	if c.Snapshot == nil {
 		return c.overtaken(metadata) || c.moot(metadata)
 	}
+	// An upgraded table takes no snapshot without the numbers that its version adds.
+	switch version := manifestfile.Version(metadata.Version()); {
+	case c.unsequenced():
+		return version.Sequenced() || c.overtaken(metadata)
+	case version.HasLineage() && c.Snapshot.FirstRowID == nil:
+		return true
+	}
 	// A catalog takes no snapshot whose sequence number has been used, even if a rollback brings its parent back.
 	return metadata.LastSequenceNumber() >= c.Snapshot.SequenceNumber
 }
+
+// unsequenced is true of a snapshot of format version 1. That main has moved on does not bar it for good: a
+// rollback could bring its parent back while the request is still on its way.
+func (c *Commit) unsequenced() bool { return c.Snapshot != nil && c.Snapshot.SequenceNumber == 0 }
 
 // markWouldShow reports whether the table would still have the commit's mark, had it landed.
 // Later marks push it out, but only after those that came before it.
@@ -206,7 +237,7 @@ func (c *Commit) displaced(metadata table.Metadata) bool {
 	if c.Snapshot == nil {
 		return len(c.RemoveSnapshots) > 0 && !c.moot(metadata)
 	}
-	return slices.ContainsFunc(metadata.Snapshots(), func(other table.Snapshot) bool {
+	return !c.unsequenced() && slices.ContainsFunc(metadata.Snapshots(), func(other table.Snapshot) bool {
 		return other.SequenceNumber == c.Snapshot.SequenceNumber
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -470,31 +469,6 @@ func TestACommitKeepsTheRetentionOfMainAndTheOtherRefs(t *testing.T) {
 	main.SnapshotID = tb.head()
 	want[table.MainBranch] = main
 	require.Equal(t, want, maps.Collect(tb.load().Metadata().Refs()))
-}
-
-func TestOtherFormatVersionsFailWithTheirCause(t *testing.T) {
-	l := newLake(t)
-	var all []*lakeTable
-	for version := range 3 {
-		all = append(all, l.filled(fmt.Sprint("v", version+1), "format-version", strconv.Itoa(version+1)))
-	}
-	outcomes := l.newRun().expect("failed optimized failed", all...)
-	require.Contains(t, outcomes[0].Detail, "format version 1")
-	require.Contains(t, outcomes[2].Detail, "format version 3")
-}
-
-func TestAnUpgradeDuringARunStopsItsCommit(t *testing.T) {
-	t.Parallel()
-	for moment, arrange := range moments {
-		t.Run(moment, func(t *testing.T) {
-			l := newLake(t)
-			tb, r := l.filled("t"), l.newRun()
-			before := tb.dataFiles()
-			arrange(r, func() { tb.update(table.NewUpgradeFormatVersionUpdate(3)) })
-			r.expect("failed", tb)
-			require.Equal(t, before, tb.dataFiles())
-		})
-	}
 }
 
 func TestAClusteredTableKeepsItsDeletesAndLeavesNothingBehind(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -81,6 +82,8 @@ type sender struct {
 
 	properties iceberg.Properties
 	withdrawn  []*Commit
+	// bare says that the catalog has refused a commit with statistics, which not every one takes.
+	bare bool
 }
 
 func (s *sender) try(ctx context.Context) error {
@@ -99,6 +102,9 @@ func (s *sender) try(ctx context.Context) error {
 	commit, result, err := s.draft(ctx, current)
 	if commit == nil || err != nil {
 		return err
+	}
+	if s.bare {
+		commit.Statistics = nil
 	}
 	err = s.claim(ctx, commit, result)
 	if errors.Is(err, record.ErrDoubted) {
@@ -128,6 +134,11 @@ func (s *sender) seeThrough(ctx context.Context, commit *Commit) error {
 	s.Unproven, s.withdrawn = s.Unproven || d.unproven, append(s.withdrawn, commit)
 	if err := s.ledger.Withdraw(ctx, commit.claim()); err != nil {
 		return warehouse.Halt(err)
+	}
+	if errors.Is(err, outside.ErrRefused) && commit.Statistics != nil {
+		slog.WarnContext(ctx, "the commit is tried again without the table's statistics", "table", s.key, "error", err)
+		s.bare = true
+		return outrun
 	}
 	return err
 }
@@ -191,6 +202,7 @@ func (d *delivery) look(ctx context.Context, answer error) (record.Verdict, erro
 	case verdict == record.Lost:
 		// Only the sequence number stands in its way, and a catalog might not check that.
 		d.unproven = !turnedAway && !d.commit.overtaken(current.Metadata)
+		d.unproven = d.unproven || d.unanswered && d.commit.unsequenced()
 		return verdict, outrun
 	case turnedAway && verdict == record.Unknowable:
 		return record.Lost, warehouse.Replaced
