@@ -26,8 +26,11 @@ func (c *call) requireKeys(action access.Action, keys ...string) error {
 }
 
 // hidden returns what tells the tables that a listing leaves out, since the caller may not read them.
-func (c *call) hidden() func(key string) bool {
-	policy, read := c.state.Policy, c.asks(access.Read)
-	readsAll := policy.PermitsAll(read)
-	return func(key string) bool { return !readsAll && !policy.Permits(read.On(key)) }
+func (c *call) hidden() func(key string) bool { return c.denied(access.Read) }
+
+// denied returns what tells the tables on which the caller lacks an action.
+func (c *call) denied(action access.Action) func(key string) bool {
+	policy, request := c.state.Policy, c.asks(action)
+	all := policy.PermitsAll(request)
+	return func(key string) bool { return !all && !policy.Permits(request.On(key)) }
 }

@@ -39,7 +39,7 @@ func (s *server) commits(c *call) error {
 		return err
 	}
 	var query contract.LogQuery
-	if err := c.query(&query.Limit, map[string]*string{"cursor": &query.Cursor}); err != nil {
+	if err := c.query(&query); err != nil {
 		return err
 	}
 	log, err := dataset.Log(c.ctx, c.graph, query)

@@ -9,11 +9,7 @@ func (s *server) history(c *call) error {
 		return err
 	}
 	var query contract.HistoryQuery
-	err = c.query(&query.Limit, map[string]*string{
-		"table": &query.Table, "cursor": &query.Cursor,
-		"kind": (*string)(&query.Kind), "state": (*string)(&query.State),
-	})
-	if err != nil {
+	if err := c.query(&query); err != nil {
 		return err
 	}
 	page, err := s.Operations.History(c.ctx, scope, query)

@@ -15,6 +15,6 @@ func (s *server) serveMetrics(c *call) error {
 	if c.actor != s.Settings.MetricsActor {
 		return fault.New(contract.CodeForbidden, "the metrics are for the actor that GRAPHKEEP_METRICS_ACTOR names, which is not %q", c.actor)
 	}
-	metrics.Handler(metrics.Root(c.ctx, s.Cluster, s.Log)).ServeHTTP(c.gin.Writer, c.gin.Request)
+	metrics.Handler(metrics.Root(c.ctx, s.Autopilot, s.Log)).ServeHTTP(c.gin.Writer, c.gin.Request)
 	return nil
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -17,7 +16,7 @@ func TestTheRouterServesExactlyTheDeclaredRoutes(t *testing.T) {
 		declared = append(declared, route.Verb+" "+route.Path)
 	}
 	for _, route := range (&server{}).routes().(*gin.Engine).Routes() {
-		if route.Path != "/metrics" && !strings.HasPrefix(route.Path, "/iceberg") {
+		if !regexp.MustCompile(`^/(metrics|iceberg.*|ui.*|)$`).MatchString(route.Path) {
 			served = append(served, route.Method+" "+regexp.MustCompile(`:(\w+)`).ReplaceAllString(route.Path, "{$1}"))
 		}
 	}

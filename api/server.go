@@ -12,6 +12,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/access"
+	"github.com/graphkeep/graphkeep/internal/autopilot"
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/config"
 	"github.com/graphkeep/graphkeep/internal/coordination"
@@ -33,10 +34,13 @@ const (
 type Options struct {
 	Cluster      *cluster.Cluster
 	Operations   *operations.Service
+	Autopilot    *autopilot.Service
 	Coordination *coordination.Service
 	Tokens       access.Authenticator
 	Settings     *config.Settings
 	Log          *slog.Logger
+	// WorkflowsURL is as in contract.Session.
+	WorkflowsURL string
 }
 
 type server struct{ Options }
@@ -72,6 +76,7 @@ func (s *server) routes() http.Handler {
 	router.GET("/metrics", s.open(s.serveMetrics))
 	router.GET("/openapi.json", s.open(serveOpenAPI))
 	router.GET("/graphs", s.authenticated(s.listGraphs))
+	router.GET("/session", s.authenticated(s.session))
 	router.POST("/cluster/deployments", s.authenticated(s.deploy))
 
 	graph := router.Group("/graphs/:graph")
@@ -91,6 +96,11 @@ func (s *server) routes() http.Handler {
 	graph.POST("/schedules/:name/run", s.onSite(s.controlSchedule(operations.RunSchedule)))
 	graph.POST("/optimize/dry-run", s.onSite(s.dryRun))
 	graph.GET("/status", s.onSite(s.status))
+	graph.GET("/health", s.onSite(s.health))
+	graph.GET("/health/:table", s.onSite(s.tableReport))
+	graph.GET("/savings", s.onSite(s.savings))
+	graph.PUT("/autopilot", s.onSite(s.setAutopilot))
+	graph.GET("/autopilot", s.onSite(s.autopilot))
 	graph.POST("/verify", s.onSite(s.verify))
 	graph.GET("/commits", s.onGraph(s.commits))
 	graph.POST("/load", s.onGraph(s.loadFiles))
@@ -106,6 +116,7 @@ func (s *server) routes() http.Handler {
 	graph.POST("/methods/GetAnalyticsJob", s.onSite(finishedAs(s, operations.Finished.Job)))
 	graph.POST("/methods/GetTraceOutcome", s.onSite(finishedAs(s, operations.Finished.Trace)))
 	s.serveIceberg(router)
+	serveDashboard(router)
 	return router
 }
 

@@ -11,6 +11,10 @@ var declared = []reflect.Type{
 	reflect.TypeFor[Artifact](),
 	reflect.TypeFor[ArtifactLocus](),
 	reflect.TypeFor[ArtifactOutcome](),
+	reflect.TypeFor[Autopilot](),
+	reflect.TypeFor[AutopilotJob](),
+	reflect.TypeFor[AutopilotQuery](),
+	reflect.TypeFor[AutopilotRequest](),
 	reflect.TypeFor[CancelWorkItemRequest](),
 	reflect.TypeFor[CancellationRequest](),
 	reflect.TypeFor[CatalogDeclaration](),
@@ -56,9 +60,13 @@ var declared = []reflect.Type{
 	reflect.TypeFor[GetRequest](),
 	reflect.TypeFor[GetWorkItemRequest](),
 	reflect.TypeFor[GraphDeclaration](),
+	reflect.TypeFor[GraphGrants](),
+	reflect.TypeFor[GraphHealth](),
 	reflect.TypeFor[GraphInfo](),
 	reflect.TypeFor[GraphList](),
 	reflect.TypeFor[Health](),
+	reflect.TypeFor[HealthQuery](),
+	reflect.TypeFor[HealthTotals](),
 	reflect.TypeFor[HistoryPage](),
 	reflect.TypeFor[HistoryQuery](),
 	reflect.TypeFor[KeyEffect](),
@@ -81,6 +89,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[OperationResult](),
 	reflect.TypeFor[OptimizeRequest](),
 	reflect.TypeFor[Outcome](),
+	reflect.TypeFor[PartitionHealth](),
 	reflect.TypeFor[PlacementRoute](),
 	reflect.TypeFor[PlacementRouteRequest](),
 	reflect.TypeFor[PrivateWorkItem](),
@@ -96,16 +105,24 @@ var declared = []reflect.Type{
 	reflect.TypeFor[RewriteOptions](),
 	reflect.TypeFor[RewriteRequest](),
 	reflect.TypeFor[Rule](),
+	reflect.TypeFor[Saving](),
+	reflect.TypeFor[Savings](),
+	reflect.TypeFor[SavingsQuery](),
 	reflect.TypeFor[Schedule](),
 	reflect.TypeFor[ScheduleList](),
 	reflect.TypeFor[ScheduleRequest](),
+	reflect.TypeFor[Session](),
+	reflect.TypeFor[SizeClass](),
+	reflect.TypeFor[SnapshotInfo](),
 	reflect.TypeFor[SourceAccess](),
 	reflect.TypeFor[Status](),
 	reflect.TypeFor[SubmitWorkItemRequest](),
 	reflect.TypeFor[SubmitWorkItemResult](),
 	reflect.TypeFor[TableEffect](),
 	reflect.TypeFor[TableFault](),
+	reflect.TypeFor[TableHealth](),
 	reflect.TypeFor[TableOutcome](),
+	reflect.TypeFor[TableReport](),
 	reflect.TypeFor[TableStatus](),
 	reflect.TypeFor[TableVerification](),
 	reflect.TypeFor[Timings](),
@@ -176,6 +193,16 @@ func (ErrorCode) Values() []string {
 // Values lists what the type admits.
 func (FiringOutcome) Values() []string {
 	return []string{"pending", "submitted", "skipped", "unknown"}
+}
+
+// Values lists what the type admits.
+func (HealthGrade) Values() []string {
+	return []string{"good", "fair", "poor", "blocked"}
+}
+
+// Values lists what the type admits.
+func (HealthOrder) Values() []string {
+	return []string{"score", "name", "bytes", "data_files", "small_files", "delete_files", "snapshots", "reclaimable_bytes"}
 }
 
 // Values lists what the type admits.
@@ -256,6 +283,11 @@ func (RenewRefusal) Values() []string {
 // Values lists what the type admits.
 func (ResultStatus) Values() []string {
 	return []string{"succeeded", "failed", "redirected"}
+}
+
+// Values lists what the type admits.
+func (SavingsPeriod) Values() []string {
+	return []string{"hour", "day", "week", "month"}
 }
 
 // Values lists what the type admits.

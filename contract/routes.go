@@ -51,8 +51,8 @@ type LoadQuery struct {
 	Table string `json:"table,omitzero"`
 }
 
-// Routes lists every route, with one for each of Methods. The metrics and the
-// Iceberg catalog follow specifications of their own, and are not among them.
+// Routes lists every route, with one for each of Methods. The metrics and the Iceberg catalog follow
+// specifications of their own, and are not among them. Nor are the dashboard's pages.
 func Routes() []Route {
 	const graph, limit = "/graphs/{graph}", MaxRequestBytes
 	const schedule = graph + "/schedules/{name}"
@@ -66,6 +66,8 @@ func Routes() []Route {
 			Summary: "Read the OpenAPI document."},
 		{Name: "Graphs", Verb: "GET", Path: "/graphs", Result: gives[GraphList](),
 			Summary: "List the graphs on which the caller holds any action."},
+		{Name: "Session", Verb: "GET", Path: "/session", Result: gives[Session](),
+			Summary: "Say who the caller is, and what they may do."},
 		{Name: "Apply", Verb: "POST", Path: "/cluster/deployments", Action: "config_manage", Request: takes[DeploymentRequest](MaxDocumentBytes), Result: gives[DeploymentResult](),
 			Summary: "Make the cluster what the request declares."},
 
@@ -102,6 +104,21 @@ func Routes() []Route {
 		{Name: "RunSchedule", Verb: "POST", Path: schedule + "/run", Action: kindAction, Result: gives[Schedule](),
 			Summary: "Fire a schedule now, as its creator, even if it is paused."},
 
+		{Name: "SetAutopilot", Verb: "PUT", Path: graph + "/autopilot", Action: "maintain",
+			Request: takes[AutopilotRequest](limit), Result: gives[Autopilot](),
+			Summary: "Turn the autopilot on, as the caller, or off. With cleanup it needs reclaim too."},
+		{Name: "Autopilot", Verb: "GET", Path: graph + "/autopilot", Action: "read or maintain",
+			Query: reflect.TypeFor[AutopilotQuery](), Result: gives[Autopilot](),
+			Summary: "Say what the autopilot will do next, and why the rest waits."},
+		{Name: "Savings", Verb: "GET", Path: graph + "/savings", Action: kindAction,
+			Query: reflect.TypeFor[SavingsQuery](), Result: gives[Savings](),
+			Summary: "Add up what the operations of a period have done."},
+
+		{Name: "GraphHealth", Verb: "GET", Path: graph + "/health", Action: "read",
+			Query: reflect.TypeFor[HealthQuery](), Result: gives[GraphHealth](),
+			Summary: "Score the graph's tables, from their metadata."},
+		{Name: "TableReport", Verb: "GET", Path: graph + "/health/{table}", Action: "read",
+			Result: gives[TableReport](), Summary: "Describe one table's files, partitions, snapshots and settings."},
 		{Name: "Status", Verb: "GET", Path: graph + "/status", Action: "read", Result: gives[Status](),
 			Summary: "Describe the graph's tables."},
 		{Name: "Verify", Verb: "POST", Path: graph + "/verify", Action: "read", Request: takes[VerifyRequest](limit), Result: gives[Verification](),

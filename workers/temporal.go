@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/url"
+	"strings"
 	"sync/atomic"
 
 	"go.temporal.io/api/workflowservice/v1"
@@ -59,6 +61,14 @@ func Dial(ctx context.Context, connection Connection) (*Temporal, error) {
 
 // Close ends the connection.
 func (t *Temporal) Close() { t.client.Close() }
+
+// WorkflowsURL is where a Temporal UI lists the namespace's workflows. It is empty if the UI's address is.
+func (t *Temporal) WorkflowsURL(ui string) string {
+	if ui == "" {
+		return ""
+	}
+	return strings.TrimRight(ui, "/") + "/namespaces/" + url.PathEscape(t.namespace) + "/workflows"
+}
 
 // Identity tells this Temporal cluster and namespace from every other.
 func (t *Temporal) Identity(ctx context.Context) (string, error) {

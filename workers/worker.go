@@ -34,6 +34,7 @@ func registerWorkflows(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(workflows.TableTasks, workflow.RegisterOptions{Name: workflows.TableTasksType})
 	registry.RegisterWorkflowWithOptions(workflows.Launch, workflow.RegisterOptions{Name: launcherType})
 	registry.RegisterWorkflowWithOptions(workflows.Notify, workflow.RegisterOptions{Name: notifyType})
+	registry.RegisterWorkflowWithOptions(workflows.Autopilot, workflow.RegisterOptions{Name: workflows.AutopilotType})
 }
 
 // NewWorker assembles a worker for the cluster of service, which admits the firings

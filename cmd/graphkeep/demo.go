@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/embedded"
 	"github.com/graphkeep/graphkeep/internal/sample"
 	"github.com/graphkeep/graphkeep/internal/server"
+	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
 func (a *app) demo() *cobra.Command {
@@ -24,7 +26,7 @@ func (a *app) demo() *cobra.Command {
 		Use: "demo", Short: "Generate a fragmented graph, serve it, and optimize it over HTTP", Args: cobra.NoArgs,
 		Example: "  graphkeep demo --stay",
 	}
-	stay := command.Flags().Bool("stay", false, "keep serving until Ctrl-C, to try the API and the Temporal web UI")
+	stay := command.Flags().Bool("stay", false, "keep serving until Ctrl-C, with a writer, the autopilot and the dashboard")
 	token := rand.Text()
 	command.PreRun = func(*cobra.Command, []string) {
 		a.overrides["OPERATION_ROUTES"], a.overrides["LOG_LEVEL"] = "true", slog.LevelWarn.String()
@@ -48,19 +50,47 @@ func (a *app) demo() *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, s.Stop()) }()
 
-		if err := a.demonstrate(ctx, client.New(s.URL, token).Graph(sample.Graph)); err != nil || !*stay {
+		g := client.New(s.URL, token).Graph(sample.Graph)
+		if err := a.demonstrate(ctx, g); err != nil || !*stay {
 			return err
 		}
+		if _, err := g.SetAutopilot(ctx, contract.AutopilotRequest{Enabled: true, EverySeconds: new(uint64(15))}); err != nil {
+			return err
+		}
+		writing, stopWriting := context.WithCancel(ctx)
+		var writer sync.WaitGroup
+		writer.Go(func() { a.keepWriting(writing, g) })
+		defer writer.Wait()
+		defer stopWriting()
+
 		invitation := a.stdout
 		if a.json {
 			invitation = a.stderr
 		}
-		page{invitation}.line("\nThe Temporal web UI is at %s\nStart another run with:\n\n"+
+		page{invitation}.line("\nA writer now adds small files each second, and the autopilot keeps up with it.\n"+
+			"The dashboard is at %s/ui/#token=%s", s.URL, token)
+		page{invitation}.line("The Temporal web UI is at %s\nStart another run with:\n\n"+
 			`curl -X POST %s/graphs/%s/operations/optimize -H 'Authorization: Bearer %s' -H 'Content-Type: application/json' -d '{"operation_id": "%s"}'`+
 			"\n\nCtrl-C stops the server and deletes the graph.", s.UIURL, s.URL, sample.Graph, token, client.NewOperationID())
 		return s.ServeUntil(ctx)
 	})
 	return command
+}
+
+// keepWriting fragments the sample graph until ctx ends.
+func (a *app) keepWriting(ctx context.Context, g *client.Graph) {
+	for round := 0; storage.Sleep(ctx, time.Second) == nil; round++ {
+		if err := loadSample(ctx, g, client.LoadOptions{}, sample.Arrivals(round)); err != nil && ctx.Err() == nil {
+			a.log.WarnContext(ctx, "the demo's writer could not load", "error", err)
+		}
+	}
+}
+
+func loadSample(ctx context.Context, g *client.Graph, options client.LoadOptions, rows io.Reader) error {
+	_, err := g.Load(ctx, options, func(yield func(client.File, error) bool) {
+		yield(client.File{Name: "sample", Reader: rows}, nil)
+	})
+	return err
 }
 
 // demoState is the sample graph before or after its optimize.
@@ -72,10 +102,7 @@ type demoState struct {
 
 func (a *app) demonstrate(ctx context.Context, g *client.Graph) (err error) {
 	a.say("Loading a sample graph in small commits")
-	_, err = g.Load(ctx, client.LoadOptions{BatchRows: sample.BatchRows}, func(yield func(client.File, error) bool) {
-		yield(client.File{Name: "sample", Reader: sample.Rows()}, nil)
-	})
-	if err != nil {
+	if err := loadSample(ctx, g, client.LoadOptions{BatchRows: sample.BatchRows}, sample.Rows()); err != nil {
 		return err
 	}
 	var report struct {

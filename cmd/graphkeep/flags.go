@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -59,6 +60,28 @@ func (d *duration) milliseconds() *uint64 {
 		return nil
 	}
 	return new(uint64(d.value.Milliseconds()))
+}
+
+// wholeSeconds returns nil if the flag was not given.
+func (d *duration) wholeSeconds(flag string) (*uint64, error) {
+	switch {
+	case d.value == nil:
+		return nil, nil
+	case *d.value < time.Second || *d.value%time.Second != 0:
+		return nil, usage("%s must be a whole number of seconds, and at least one", flag)
+	}
+	return new(uint64(*d.value / time.Second)), nil
+}
+
+func bytesFlag(flags *pflag.FlagSet, name, help string, value **uint64) {
+	flags.Func(name, help, func(text string) error {
+		bytes, err := humanize.ParseBytes(text)
+		if err != nil {
+			return errors.New("expected a size such as 512MB or 1GiB")
+		}
+		*value = &bytes
+		return nil
+	})
 }
 
 // runForFlag adds --run-for, whose help ends with note.

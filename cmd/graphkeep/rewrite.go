@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -66,14 +64,8 @@ func rewriteFlags(flags *pflag.FlagSet) *contract.RewriteOptions {
 	flags.StringVar(&options.Where, "where", "", "only the files that may hold a row which meets this SQL `condition`")
 	flags.StringSliceVar(&options.ClusterBy, "cluster-by", nil, "cluster by up to four `columns`, whatever the table asks for")
 	flags.BoolVar(&options.All, "all", false, "rewrite every file, also those that need nothing")
-	flags.Func("target-file-bytes", "the `size` of new files, such as 512MB or 1GiB, whatever the table asks for", func(text string) error {
-		bytes, err := humanize.ParseBytes(text)
-		if err != nil {
-			return errors.New("expected a size such as 512MB or 1GiB")
-		}
-		options.TargetFileBytes = &bytes
-		return nil
-	})
+	bytesFlag(flags, "target-file-bytes", "the `size` of new files, such as 512MB or 1GiB, whatever the table asks for",
+		&options.TargetFileBytes)
 	runForFlag(flags, "", func(limit time.Duration) { options.RunForMS = new(uint64(limit.Milliseconds())) })
 	return options
 }

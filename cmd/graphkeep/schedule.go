@@ -58,11 +58,9 @@ func (a *app) scheduleCreate() *cobra.Command {
 			request.Confirm = nil
 		}
 		definition.Name, definition.Request = cmp.Or(definition.Name, args[0]), request
-		if every.value != nil {
-			if *every.value < time.Second || *every.value%time.Second != 0 {
-				return usage("--every must be a whole number of seconds, and at least one")
-			}
-			definition.EverySeconds = new(uint64(*every.value / time.Second))
+		var err error
+		if definition.EverySeconds, err = every.wholeSeconds("--every"); err != nil {
+			return err
 		}
 		created, err := g.CreateSchedule(ctx, definition)
 		if err != nil {

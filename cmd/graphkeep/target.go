@@ -16,6 +16,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/graph"
+	"github.com/graphkeep/graphkeep/internal/health"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/server"
 	"github.com/graphkeep/graphkeep/internal/storage"
@@ -159,6 +160,7 @@ func (t *target) onGraph(body func(ctx context.Context, g graphData, args []stri
 // graphData is what a graph offers both on a root and through a server.
 type graphData interface {
 	Status(context.Context) (contract.Status, error)
+	Health(context.Context, contract.HealthQuery) (contract.GraphHealth, error)
 	Verify(context.Context, contract.VerifyRequest) (contract.Verification, error)
 	LogPage(context.Context, contract.LogQuery) (contract.CommitList, error)
 	Load(context.Context, client.LoadOptions, iter.Seq2[client.File, error]) (contract.LoadResult, error)
@@ -179,6 +181,16 @@ type direct struct {
 
 func (d *direct) Status(ctx context.Context) (contract.Status, error) {
 	return maintenance.Status(ctx, d.site.Warehouse(""), d.app.settings.Optimize, true)
+}
+
+func (d *direct) Health(ctx context.Context, query contract.HealthQuery) (contract.GraphHealth, error) {
+	surveyor := health.NewSurveyor(ctx, d.app.settings.Optimize, d.app.log)
+	defer func() { _ = surveyor.Close() }() // it cannot fail
+	survey, err := surveyor.Survey(ctx, d.site, health.Asked(query))
+	if err != nil {
+		return contract.GraphHealth{}, err
+	}
+	return survey.Page(query), nil
 }
 
 func (d *direct) Verify(ctx context.Context, request contract.VerifyRequest) (contract.Verification, error) {

@@ -6,11 +6,25 @@ groups:
       - alert: GraphkeepNoRecentOptimize
         # The last_ series cover only the last 32 operations, so the last success is taken over time.
         expr: >
-          max by (job, graph) (graphkeep_graph_info) unless on (job, graph)
+          max by (job, graph) (graphkeep_graph_info) unless on (job, graph) graphkeep_autopilot_state{state="on"}
+          unless on (job, graph)
           (time() - max_over_time(graphkeep_last_success_timestamp_seconds{kind="optimize"}[1d]) < 86400)
         for: 1h
         annotations:
           summary: No optimize of graph {{ $labels.graph }} has succeeded for a day.
+      - alert: GraphkeepAutopilotStopped
+        expr: max by (job, graph) (graphkeep_autopilot_state{state="stopped"}) > 0
+        annotations:
+          summary: The autopilot of graph {{ $labels.graph }} turned itself off; `graphkeep autopilot status` says why.
+      - alert: GraphkeepAutopilotLate
+        expr: time() - max by (job, graph) (graphkeep_autopilot_next_pass_timestamp_seconds) > 3600
+        annotations:
+          summary: The autopilot of graph {{ $labels.graph }} is an hour late; check the workers.
+      - alert: GraphkeepTablesUnhealthy
+        expr: max by (job, graph, grade) (graphkeep_health_tables{grade=~"poor|blocked"}) > 0
+        for: 1d
+        annotations:
+          summary: Graph {{ $labels.graph }} has had {{ $labels.grade }} tables for a day; see `graphkeep health`.
       - alert: GraphkeepOperationFailed
         expr: max by (job, graph, kind) (graphkeep_last_operation_state{state=~"failed|interrupted|unsettled"}) > 0
         annotations:

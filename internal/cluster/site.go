@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -55,6 +56,12 @@ func (s Site) Keys(ctx context.Context, asked []string) (keys []string, err erro
 		return err
 	})
 	return keys, err
+}
+
+// Identity is equal for sites that have the same tables under the same rules.
+func (s Site) Identity() string {
+	encoded, _ := json.Marshal([]any{s.Lifetime, s.Rules, s.catalog.CatalogDeclaration}) // strings and numbers
+	return string(encoded)
 }
 
 // Journal is an attached site's part of the root.

@@ -17,6 +17,8 @@ const (
 	// For sorted runs the ratio is lower, since they never stop growing.
 	runRatio     = 1.5
 	tinyRunBytes = 32 << 10
+	// In a frugal plan nothing is tiny, and a merge at least doubles the file that a byte is in.
+	frugalRatio = 1
 )
 
 // IsSmall holds for no two files that together pass the target, and for no file that merging has filled. So runs converge.
@@ -37,7 +39,7 @@ func (p *Plan) needsRewrite(f *tables.File) bool {
 	switch {
 	case f.Rows == 0, f.Displaced, p.flawed[f.Path], p.rules.All, p.rules.Reshapes && p.oversized(f):
 		return true
-	case cheap:
+	case cheap && !p.rules.Frugal:
 		return deleted > 0 || p.equality.MayApply(f)
 	}
 	return deleted > 0 && deleted*100 >= f.Rows*p.rules.DeletedPercent
@@ -60,7 +62,10 @@ func (p *Plan) groupOf(forced bool, files ...*tables.File) group {
 }
 
 // alike divides groups into those to merge, and those that are too large for the rest.
-func alike(groups []group, ratio float64, tiny int64) (merged, left []group) {
+func (p *Plan) alike(groups []group, ratio float64, tiny int64) (merged, left []group) {
+	if p.rules.Frugal {
+		ratio, tiny = frugalRatio, 0
+	}
 	groups = slices.Clone(groups)
 	slices.SortStableFunc(groups, func(a, b group) int {
 		if a.forced != b.forced {
@@ -120,7 +125,7 @@ func (p *Plan) pack(files []*tables.File) {
 			p.kept = append(p.kept, file)
 		}
 	}
-	merged, left := alike(candidates, fileRatio, tinyBytes)
+	merged, left := p.alike(candidates, fileRatio, tinyBytes)
 	p.kept = append(p.kept, filesOf(left)...)
 	// Rows that were written together stay together.
 	chosen := tables.ByPath(filesOf(merged))
@@ -187,7 +192,7 @@ func (p *Plan) arrange(files []*tables.File) {
 	}
 	merged, left := candidates, []group(nil)
 	if !p.rules.Reshapes {
-		merged, left = alike(candidates, runRatio, tinyRunBytes)
+		merged, left = p.alike(candidates, runRatio, tinyRunBytes)
 	}
 	p.keepOrRewrite(filesOf(left))
 	chosen := tables.ByPath(filesOf(merged))

@@ -30,6 +30,8 @@ type Rules struct {
 	// QuietSeconds is how long a partition is left alone after an overwrite or a delete. To replace a file
 	// fails another engine's running MERGE, UPDATE or DELETE of it, and Spark does not try again.
 	QuietSeconds int64
+	// Frugal is for runs that come often. However little a file costs to rewrite, it is not rewritten for less.
+	Frugal bool
 	// ClusterBy holds the ids of the columns to cluster by. With none, the table's sort order applies.
 	ClusterBy []int
 	// Where, if set, leaves alone the data files for which it is false.

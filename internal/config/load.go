@@ -148,6 +148,18 @@ func secureURL(field *string) func(string) error {
 	}
 }
 
+// webURL takes an address that a browser can follow.
+func webURL(field *string) func(string) error {
+	return func(value string) error {
+		*field = strings.TrimSpace(value)
+		address, err := url.Parse(*field)
+		if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+			return errors.New("expected an http or https URL")
+		}
+		return nil
+	}
+}
+
 func choice(field *string, allowed ...string) func(string) error {
 	return func(value string) error {
 		if *field = value; !slices.Contains(allowed, value) {

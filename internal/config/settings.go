@@ -44,6 +44,8 @@ type Settings struct {
 	Coordination struct{ DatabaseURL, Keys, KeyFile string }
 	// MetricsActor is the one actor who may read the metrics.
 	MetricsActor string
+	// TemporalUI is where browsers find Temporal's web UI, if not at the embedded one's address.
+	TemporalUI string
 
 	// These are the defaults of flags.
 	Target, Graph, Root, Bind string
@@ -114,6 +116,7 @@ func (s *Settings) table() []Setting {
 		{certificateFileName, "", "serve the API over TLS, with the certificate chain in this PEM file", text(&s.certificateFile)},
 		{tlsKeyFileName, "", "the PEM file of that certificate's private key", text(&s.tlsKeyFile)},
 		{"METRICS_ACTOR", "metrics", "the actor whose token reads /metrics", text(&s.MetricsActor)},
+		{"TEMPORAL_UI_URL", "", "where the dashboard's links find Temporal's web UI", webURL(&s.TemporalUI)},
 		{"TARGET", "", "the default of --target", text(&s.Target)},
 		{"GRAPH", "", "the default of --graph", text(&s.Graph)},
 		{"ROOT", "", "the default of --root", text(&s.Root)},

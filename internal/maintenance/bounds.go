@@ -35,6 +35,9 @@ type Bounds struct {
 	RunSourceBytes     *int64 `json:"run_source_bytes,omitzero"`
 	// Partial makes a run do the tasks of a table that fit its ceilings, in place of deferring it whole.
 	Partial bool `json:"partial,omitzero"`
+	// Unasked says that no person chose the run's tables, and that such runs come often. It treats the tables as if
+	// it had not named them, and rewrites only where that pays.
+	Unasked bool `json:"unasked,omitzero"`
 }
 
 // clean reports, from its listing alone, that a table needs nothing. The listing of a named table is not trusted.

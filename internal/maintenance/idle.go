@@ -63,7 +63,7 @@ func (i *idleTables) add(key, fingerprint string) {
 }
 
 func (o *Optimize) loadIdle(ctx context.Context) {
-	if o.Memo == nil || o.Options != nil {
+	if o.Memo == nil || o.Options != nil || o.Bounds.Unasked {
 		return
 	}
 	data, version, err := o.Memo.Get(ctx, idleKey)

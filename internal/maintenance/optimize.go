@@ -153,6 +153,9 @@ func (o *Optimize) list(ctx context.Context, cursor Cursor) ([]warehouse.Listing
 	if err != nil {
 		return nil, err
 	}
+	for i := range listed {
+		listed[i].Named = listed[i].Named && !o.Bounds.Unasked
+	}
 	// A run over named tables has no StartAt.
 	first := sort.Search(len(listed), func(i int) bool { return listed[i].TypeKey >= cursor.StartAt })
 	return slices.Concat(listed[first:], listed[:first]), nil

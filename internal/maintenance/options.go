@@ -42,10 +42,30 @@ func (o *Optimize) kind() contract.OperationKind {
 	return contract.KindOptimize
 }
 
+// TargetOf is the size that a table's files are merged up to.
+func (b Bounds) TargetOf(t *tables.Table) int64 { return cmp.Or(t.TargetBytes(), b.TargetFileBytes) }
+
+// RulesOf returns what applies to a table, and the rules by which an optimize within the bounds plans it.
+func (b Bounds) RulesOf(set rules.Set, t *tables.Table) (rules.Table, compact.Rules, error) {
+	own, err := b.resolve(set, t)
+	if err != nil {
+		return own, compact.Rules{}, err
+	}
+	r, err := (&Optimize{Bounds: b}).rulesFor(t, own)
+	return own, r, err
+}
+
+func (b Bounds) resolve(set rules.Set, t *tables.Table) (rules.Table, error) {
+	if b.Unasked {
+		set = set.Unasked(!t.Private)
+	}
+	return set.Resolve(t.Key, t.Properties())
+}
+
 // rulesFor joins the run's bounds, what applies to a table, and the options of a rewrite, which win.
 func (o *Optimize) rulesFor(t *tables.Table, own rules.Table) (r compact.Rules, err error) {
 	r = compact.Rules{
-		TargetBytes: cmp.Or(t.TargetBytes(), o.Bounds.TargetFileBytes), DeletedPercent: o.Bounds.DeletedPercent,
+		TargetBytes: o.Bounds.TargetOf(t), DeletedPercent: o.Bounds.DeletedPercent, Frugal: o.Bounds.Unasked,
 		MinInputFiles: own.MinInputFiles, QuietSeconds: own.QuietSeconds, Reshapes: o.Options != nil,
 	}
 	options, columns := *cmp.Or(o.Options, &contract.RewriteOptions{}), own.ClusterColumns()

@@ -42,7 +42,7 @@ func (o *Optimize) clean(listed warehouse.Listing) bool {
 // planTable returns nil for a table that needs nothing, or that the run must pass over.
 // Of a table that the request named, it reads the sidecars to find damaged ones.
 func (o *Optimize) planTable(ctx context.Context, t *tables.Table, listed warehouse.Listing) (*compact.Plan, error) {
-	own, err := o.Warehouse.Rules().Resolve(t.Key, t.Properties())
+	own, err := o.Bounds.resolve(o.Warehouse.Rules(), t)
 	if err != nil || !own.Enabled && !listed.Named {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -160,7 +159,7 @@ func (o *Optimize) unpublishable(ctx context.Context, pin warehouse.Pin, outcome
 	if conflict, is := errors.AsType[tables.Conflict](err); is {
 		return deferred(outcome, contract.DeferConflict, string(conflict))
 	}
-	if errors.Is(err, fs.ErrNotExist) && o.Warehouse.Reclaimed(ctx, pin) {
+	if warehouse.Lost(ctx, o.Warehouse, pin, err) {
 		return deferred(outcome, contract.DeferConflict, string(warehouse.Reclaimed))
 	}
 	return record.Undone(outcome, contract.TableFailed, "", explain(ctx, o.Log, outcome.TypeKey, err))

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/autopilot"
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/operations"
@@ -31,16 +32,18 @@ func (r reading) gauge(name, help string, labels ...string) *prometheus.GaugeVec
 	return promauto.With(r).NewGaugeVec(prometheus.GaugeOpts{Name: "graphkeep_" + name, Help: help}, labels)
 }
 
-// Root reads the record and each graph's head. It opens no table, and writes
+// Root reads the record, each graph's head and each autopilot. It waits for no table, and writes
 // nothing. What cannot be read is left out, and graphkeep_root_readable says so.
-func Root(ctx context.Context, c *cluster.Cluster, log *slog.Logger) prometheus.Gatherer {
+func Root(ctx context.Context, pilots *autopilot.Service, log *slog.Logger) prometheus.Gatherer {
+	c := pilots.Operations.Cluster
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	r := reading{prometheus.NewRegistry()}
 	readable := r.gauge("root_readable", "Whether this scrape could read the record and every graph.").WithLabelValues()
 	state, err := c.State(ctx)
 	if err == nil {
-		err = errors.Join(r.record(ctx, c, state), r.graphs(ctx, c, state))
+		err = errors.Join(r.record(ctx, c, state), r.graphs(ctx, c, state), r.autopilots(ctx, pilots))
+		r.health(pilots, state)
 	}
 	if err != nil {
 		log.WarnContext(ctx, "the metrics of the root are incomplete", "error", err)

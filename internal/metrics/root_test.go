@@ -10,7 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/graphkeep/graphkeep/contract"
+	"github.com/graphkeep/graphkeep/internal/autopilot"
+	"github.com/graphkeep/graphkeep/internal/health"
 	"github.com/graphkeep/graphkeep/internal/metrics"
+	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/testkit"
@@ -18,9 +21,14 @@ import (
 
 func TestEvictionKeepsATablesFailureAndRevivesNoRuns(t *testing.T) {
 	g := testkit.NewGraph(t, "nodes: {A: {properties: {}}}")
+	log := slog.New(slog.DiscardHandler)
+	pilots := &autopilot.Service{
+		Operations: &operations.Service{Cluster: g.Cluster}, Surveyor: health.NewSurveyor(t.Context(), testkit.Bounds(), log),
+	}
+	defer func() { require.NoError(t, pilots.Surveyor.Close()) }()
 	scrape := func() string {
 		answer := httptest.NewRecorder()
-		root := metrics.Root(t.Context(), g.Cluster, slog.New(slog.DiscardHandler))
+		root := metrics.Root(t.Context(), pilots, log)
 		metrics.Handler(root).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 		return answer.Body.String()
 	}

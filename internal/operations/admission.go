@@ -1,12 +1,14 @@
 package operations
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/maintenance"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
@@ -18,6 +20,31 @@ const admissionSlack = 20 * time.Second
 func (s *Service) Submit(
 	ctx context.Context, site cluster.Site, actor, id string, request contract.OperationRequest,
 ) (contract.OperationEnvelope, error) {
+	return s.submit(ctx, site, actor, id, request, func(*maintenance.Bounds) {})
+}
+
+// Unasked limits a run that the autopilot chose, beyond the server's own bounds.
+type Unasked struct {
+	MaxBytes int64
+	RunFor   time.Duration
+}
+
+// SubmitUnasked is Submit for the autopilot.
+func (s *Service) SubmitUnasked(
+	ctx context.Context, site cluster.Site, actor, id string, request contract.OperationRequest, limits Unasked,
+) (contract.OperationEnvelope, error) {
+	within := func(ceiling *int64) *int64 { return new(min(*cmp.Or(ceiling, &limits.MaxBytes), limits.MaxBytes)) }
+	return s.submit(ctx, site, actor, id, request, func(b *maintenance.Bounds) {
+		b.Unasked, b.Partial = true, true
+		b.MaxSourceBytes, b.RunSourceBytes = within(cmp.Or(b.MaxSourceBytes, b.RunSourceBytes)), within(b.RunSourceBytes)
+		b.RunFor = min(cmp.Or(b.RunFor, b.GateHold), limits.RunFor)
+	})
+}
+
+func (s *Service) submit(
+	ctx context.Context, site cluster.Site, actor, id string, request contract.OperationRequest,
+	tighten func(*maintenance.Bounds),
+) (contract.OperationEnvelope, error) {
 	s.admitting.RLock()
 	defer s.admitting.RUnlock()
 	order := Order{Submission: record.Submission{
@@ -26,6 +53,7 @@ func (s *Service) Submit(
 	}}
 	operation, err := s.screen(ctx, site, &order)
 	if operation == nil && err == nil {
+		tighten(&order.Bounds)
 		operation, err = s.admitInTurn(ctx, order)
 	}
 	return envelope(operation), err

@@ -115,6 +115,7 @@ func (s *Service) Expire(ctx context.Context) {
 	// The first time is soon, for a server that never runs long.
 	for wait := min(time.Minute, s.Settings.History); storage.Sleep(ctx, wait) == nil; wait = expiryInterval {
 		now := time.Now()
+		s.forgetSavings(now)
 		err := errors.Join(
 			s.Cluster.Record.ExpireHistory(ctx, now.Add(-s.Settings.History)),
 			s.expirePasses(ctx, now.Add(-expiryInterval-2*s.Settings.AdmissionTimeout)))

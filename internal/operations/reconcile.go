@@ -41,7 +41,7 @@ func (v view) project(entry *record.Entry) *contract.Operation {
 // If something cannot be found out or written, the record stands, and is still true.
 func (s *Service) reconcile(ctx context.Context) (v view, err error) {
 	if s.Cluster.Record == nil {
-		return v, errStandalone
+		return v, ErrStandalone
 	}
 	if v.Record, err = s.Cluster.Record.Read(ctx); err != nil {
 		return v, err

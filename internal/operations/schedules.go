@@ -138,7 +138,7 @@ func (s *Service) checkDefinition(
 // schedules returns all of a graph's, by name.
 func (s *Service) schedules(ctx context.Context, site cluster.Site) ([]contract.Schedule, error) {
 	if s.Runner == nil {
-		return nil, errStandalone
+		return nil, ErrStandalone
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Settings.AdmissionTimeout)
 	defer cancel()
@@ -203,7 +203,7 @@ func (s *Service) onSchedule(
 	ctx context.Context, site cluster.Site, scope Scope, name, doubt string, act func(context.Context) error,
 ) error {
 	if s.Runner == nil {
-		return errStandalone
+		return ErrStandalone
 	} else if !scheduleName.MatchString(name) {
 		return ErrNoSchedule
 	}

@@ -21,7 +21,8 @@ import (
 const runnerTimeout = 2 * time.Second
 
 var (
-	errStandalone = fault.Conflict("a standalone server has no operation record; run the command on its root, or serve a cluster")
+	// ErrStandalone refuses what needs a record.
+	ErrStandalone = fault.Conflict("a standalone server has no operation record; run the command on its root, or serve a cluster")
 	// ErrDraining refuses new work on a server that is stopping.
 	ErrDraining = fault.Unavailable("the server is shutting down")
 )
@@ -44,6 +45,8 @@ type Service struct {
 	// turn holds a value while a submission is with Temporal.
 	turn     chan struct{}
 	makeTurn sync.Once
+	// savings maps the place of each ended operation that was read to its saving.
+	savings sync.Map
 }
 
 func envelope(operation *contract.Operation) contract.OperationEnvelope {

@@ -47,7 +47,7 @@ type tableDraft struct {
 func (c *Cleanup) policy() Policy {
 	policy := Policy{RetainLast: c.RetainLast, StagedAge: icebergAge}
 	if c.Keep == nil && c.OlderThanMS == nil {
-		policy.DefaultAge = defaultRetention
+		policy.DefaultAge = DefaultRetention
 	}
 	if c.OlderThanMS != nil {
 		policy.LeastAge = millisecondsOf(*c.OlderThanMS)

@@ -17,8 +17,8 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse"
 )
 
-// defaultRetention applies to a cleanup that names neither a count nor an age.
-const defaultRetention = 7 * 24 * time.Hour
+// DefaultRetention applies to a cleanup that names neither a count nor an age.
+const DefaultRetention = 7 * 24 * time.Hour
 
 // sweep is one attempt at a cleanup.
 type sweep struct {
@@ -151,7 +151,7 @@ func (s *sweep) onceReached(ctx context.Context, oldest *graph.Commit) (*reach, 
 func (c *Cleanup) oldestRetained(
 	ctx context.Context, ref graph.Ref, head *graph.Commit, runs []OpenRun,
 ) (*graph.Commit, error) {
-	keep, age := uint64(1), defaultRetention
+	keep, age := uint64(1), DefaultRetention
 	if c.Keep != nil {
 		keep, age = *c.Keep, math.MinInt64
 	}

@@ -3,6 +3,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -134,7 +135,21 @@ func Check(rule contract.Rule, names []string) error {
 }
 
 // Set is the rules of one graph or catalog. The zero Set has none.
-type Set struct{ rules []matcher }
+type Set struct {
+	rules []matcher
+	// defaults, if set, take the place of Default.
+	defaults *Table
+}
+
+// Unasked returns the set for a run that nobody asked for, whose defaults have it wait for more to gain. shared says
+// that other engines write the table, whose running jobs a rewrite could fail.
+func (s Set) Unasked(shared bool) Set {
+	s.defaults = &Table{Enabled: true, MinInputFiles: 5}
+	if shared {
+		s.defaults.QuietSeconds = 600
+	}
+	return s
+}
 
 type matcher struct {
 	contract.Rule
@@ -154,7 +169,7 @@ func For(name string, all []contract.Rule) (s Set) {
 
 // Resolve refuses a property that it cannot read: whoever set it meant something other than the default.
 func (s Set) Resolve(key string, properties iceberg.Properties) (Table, error) {
-	resolved := Default
+	resolved := *cmp.Or(s.defaults, &Default)
 	for _, setting := range resolved.settings() {
 		applied, set := s.find(setting, key, properties)
 		if !set {

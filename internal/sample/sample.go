@@ -46,22 +46,41 @@ func Cluster() contract.DeploymentRequest {
 func Rows() io.Reader {
 	var lines bytes.Buffer
 	random := rand.New(rand.NewPCG(1, 2))
-	sensor := func(n int) {
-		fmt.Fprintf(&lines, `{"type":"Sensor","id":"s%05d","data":{"model":"M%d","reading":%.3f,"installed":"2024-%02d-%02d"}}`+"\n",
-			n, n%7, random.NormFloat64()*5+20, 1+n%12, 1+n%28)
-	}
 	for n := range sites {
 		fmt.Fprintf(&lines, `{"type":"Site","id":"site%d","data":{"name":"Site %[1]d"}}`+"\n", n)
 	}
 	for n := range sensors {
-		if sensor(n); n%50 == 49 {
-			sensor(random.IntN(n))
+		writeSensor(&lines, random, n)
+		if n%50 == 49 {
+			writeSensor(&lines, random, random.IntN(n))
 		}
-		fmt.Fprintf(&lines, `{"edge":"At","id":"a%05d","from":"s%05[1]d","to":"site%d"}`+"\n", n, random.IntN(sites))
-		for link := range 3 {
-			fmt.Fprintf(&lines, `{"edge":"Link","id":"l%05d-%d","from":"s%05[1]d","to":"s%05[3]d","data":{"strength":%d}}`+"\n",
-				n, link, random.IntN(n+1), random.IntN(100))
-		}
+		writeEdges(&lines, random, n)
 	}
 	return &lines
+}
+
+// Arrivals returns the load lines of the sensors that are installed in one round, after those of Rows. Each round
+// adds a small file to three of the four tables.
+func Arrivals(round int) io.Reader {
+	const perRound = 20
+	var lines bytes.Buffer
+	random := rand.New(rand.NewPCG(3, uint64(round)))
+	for n := range perRound {
+		writeSensor(&lines, random, sensors+round*perRound+n)
+		writeEdges(&lines, random, sensors+round*perRound+n)
+	}
+	return &lines
+}
+
+func writeSensor(lines *bytes.Buffer, random *rand.Rand, n int) {
+	fmt.Fprintf(lines, `{"type":"Sensor","id":"s%05d","data":{"model":"M%d","reading":%.3f,"installed":"2024-%02d-%02d"}}`+"\n",
+		n, n%7, random.NormFloat64()*5+20, 1+n%12, 1+n%28)
+}
+
+func writeEdges(lines *bytes.Buffer, random *rand.Rand, n int) {
+	fmt.Fprintf(lines, `{"edge":"At","id":"a%05d","from":"s%05[1]d","to":"site%d"}`+"\n", n, random.IntN(sites))
+	for link := range 3 {
+		fmt.Fprintf(lines, `{"edge":"Link","id":"l%05d-%d","from":"s%05[1]d","to":"s%05[3]d","data":{"strength":%d}}`+"\n",
+			n, link, random.IntN(n+1), random.IntN(100))
+	}
 }

@@ -53,7 +53,7 @@ type Server struct {
 	// TokenFile holds the token that the server made, if its settings have none.
 	TokenFile string
 
-	temporalAddress string
+	temporalAddress, workflowsURL string
 	// embedded says that Temporal runs in this process, which is then the whole cluster.
 	embedded bool
 	log      *slog.Logger
@@ -73,7 +73,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err := s.startFrontEnd(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
-	s.log.InfoContext(ctx, "serving", "api", s.URL, "temporal", s.temporalAddress, "ui", s.UIURL,
+	s.log.InfoContext(ctx, "serving", "api", s.URL, "dashboard", s.URL+"/ui/", "temporal", s.temporalAddress, "ui", s.UIURL,
 		"operation_routes", options.Settings.OperationRoutes)
 	return s, nil
 }
@@ -128,8 +128,9 @@ func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 	}
 
 	service := &operations.Service{Cluster: c, Settings: settings, Log: s.log}
+	pilots := s.newAutopilots(ctx, service)
 	if c.Record != nil {
-		if err := s.startOperations(ctx, service, options); err != nil {
+		if err := s.startOperations(ctx, pilots, options); err != nil {
 			return errors.Join(err, listener.Close())
 		}
 		// A fault here leaves the deployment outstanding, which every submission then reports.
@@ -138,6 +139,7 @@ func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 		}
 		// Only front ends do this, so that a worker's default cannot shorten the history.
 		s.inBackground(service.Expire)
+		s.inBackground(pilots.Revive)
 	}
 	if state, err := c.State(ctx); err == nil {
 		if err := state.Policy.Validate(); err != nil {
@@ -146,6 +148,7 @@ func (s *Server) startFrontEnd(ctx context.Context, options Options) error {
 	}
 	front := api.NewServer(api.Options{
 		Cluster: c, Operations: service, Coordination: coordinator, Tokens: tokens, Settings: settings, Log: s.log,
+		Autopilot: pilots, WorkflowsURL: s.workflowsURL,
 	})
 	go func() { s.fail(front.Serve(listener)) }()
 	s.onStop(func() error { return s.drain(front, service) })
@@ -163,7 +166,7 @@ func (s *Server) startWorkerAlone(ctx context.Context, options Options) error {
 	}
 	s.onStop(c.Close)
 	service := &operations.Service{Cluster: c, Settings: options.Settings, Log: s.log}
-	if err := s.startOperations(ctx, service, options); err != nil {
+	if err := s.startOperations(ctx, s.newAutopilots(ctx, service), options); err != nil {
 		return err
 	}
 	if options.Bind == "" {

@@ -8,8 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/graphkeep/graphkeep/internal/autopilot"
 	"github.com/graphkeep/graphkeep/internal/cluster"
 	"github.com/graphkeep/graphkeep/internal/embedded"
+	"github.com/graphkeep/graphkeep/internal/health"
 	"github.com/graphkeep/graphkeep/internal/operations"
 	"github.com/graphkeep/graphkeep/workers"
 )
@@ -18,8 +20,15 @@ import (
 var ErrStateDirNotLocal = errors.New("the embedded Temporal keeps its database on a local disk: " +
 	"name a directory with --state-dir, or use an external Temporal with --temporal")
 
-// startOperations connects the service to the Temporal that the root is stamped with, and starts the worker.
-func (s *Server) startOperations(ctx context.Context, service *operations.Service, options Options) error {
+func (s *Server) newAutopilots(ctx context.Context, service *operations.Service) *autopilot.Service {
+	surveyor := health.NewSurveyor(ctx, service.Settings.Optimize, s.log)
+	s.onStop(surveyor.Close)
+	return &autopilot.Service{Operations: service, Surveyor: surveyor}
+}
+
+// startOperations connects the services to the Temporal that the root is stamped with, and starts the workers.
+func (s *Server) startOperations(ctx context.Context, pilots *autopilot.Service, options Options) error {
+	service := pilots.Operations
 	c := service.Cluster
 	receiver, err := options.Settings.Webhook()
 	if err != nil {
@@ -29,7 +38,8 @@ func (s *Server) startOperations(ctx context.Context, service *operations.Servic
 	if err != nil {
 		return err
 	}
-	service.Runner = temporal
+	service.Runner, pilots.Waker = temporal, temporal
+	s.workflowsURL = temporal.WorkflowsURL(cmp.Or(options.Settings.TemporalUI, s.UIURL))
 	service.Sole = s.embedded
 	service.Stamp, err = temporal.Identity(ctx)
 	if err != nil {
@@ -69,6 +79,14 @@ func (s *Server) startOperations(ctx context.Context, service *operations.Servic
 	}
 	s.onStop(func() error {
 		worker.Stop()
+		return nil
+	})
+	stopAutopilots, err := temporal.StartAutopilots(pilots)
+	if err != nil {
+		return err
+	}
+	s.onStop(func() error {
+		stopAutopilots()
 		return nil
 	})
 	return nil

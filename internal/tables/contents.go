@@ -112,6 +112,9 @@ type Contents struct {
 // Files returns the fragments and the delete files.
 func (c *Contents) Files() []*File { return slices.Concat(c.Fragments, c.Deletes) }
 
+// Manifests counts those of the snapshot.
+func (c *Contents) Manifests() int { return len(c.manifests) }
+
 func newContents(sequence int64, manifests []manifest) *Contents {
 	contents := &Contents{Sequence: sequence, manifests: manifests}
 	for _, m := range manifests {

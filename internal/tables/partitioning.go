@@ -2,6 +2,7 @@ package tables
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -47,4 +48,18 @@ func (t *Table) checkPartitionFields(spec *iceberg.PartitionSpec, values map[int
 		}
 	}
 	return nil
+}
+
+// PartitionName spells a file's partition for people, as in day=2024-01-01/country=FR.
+func (t *Table) PartitionName(f *File) string {
+	spec := t.Metadata.PartitionSpecByID(f.Partition.Spec)
+	if spec == nil {
+		return ""
+	}
+	var parts []string
+	for i, field := range t.partitioning(spec, t.schema) {
+		value := spec.Field(i).Transform.ToHumanStrType(field.Type, f.Data.Partition()[field.ID])
+		parts = append(parts, field.Name+"="+strings.ToValidUTF8(value, "\uFFFD"))
+	}
+	return strings.Join(parts, "/")
 }

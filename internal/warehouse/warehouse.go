@@ -140,10 +140,15 @@ func View(ctx context.Context, w Warehouse, read func(Pin) error) error {
 			return err
 		}
 		err = read(pin)
-		if !errors.Is(err, fs.ErrNotExist) || !w.Reclaimed(ctx, pin) {
+		if !Lost(ctx, w, pin, err) {
 			return err
 		}
 	}
+}
+
+// Lost reports whether an error may mean that a cleanup took a file since a pin.
+func Lost(ctx context.Context, w Warehouse, pin Pin, err error) bool {
+	return errors.Is(err, fs.ErrNotExist) && w.Reclaimed(ctx, pin)
 }
 
 // Runs is the part of Staging that holds the journals of runs.

@@ -61,6 +61,8 @@ func TestEachAlertRuleFiresOnSeriesThatAServerHas(t *testing.T) {
 	r := newRig(t, "", "GRAPHKEEP_METRICS_ACTOR=stranger")
 	breakTable(t, r.data, "node:Person")
 	r.await(r.submit())
+	r.switchOn("operator")
+	r.awaitPasses(0)
 	var shapes, names, fired []string
 	for series := range r.scrape("stranger") {
 		name, _, _ := strings.Cut(series, "{")

@@ -2,6 +2,7 @@ package system
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -138,28 +139,36 @@ func (l *lake) load(name string) *table.Table {
 func (l *lake) addFile(name string) { l.addFiles(name, 1) }
 
 // addFiles commits files of two rows each.
-func (l *lake) addFiles(name string, files int) {
+func (l *lake) addFiles(name string, files int) { l.addRows(name, files, 2) }
+
+// addRows commits files of so many rows each, and returns their size.
+func (l *lake) addRows(name string, files, rows int) (bytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	loaded := l.load(name)
 	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64, Nullable: true}}, nil)
 	var written []iceberg.DataFile
 	for range files {
-		ids := []int64{l.lastID + 1, l.lastID + 2}
-		l.lastID += 2
-		l.rows[name] = append(l.rows[name], ids...)
 		builder := array.NewRecordBuilder(memory.DefaultAllocator, schema)
-		builder.Field(0).(*array.Int64Builder).AppendValues(ids, nil)
+		for range rows {
+			l.lastID++
+			l.rows[name] = append(l.rows[name], l.lastID)
+			builder.Field(0).(*array.Int64Builder).Append(l.lastID)
+		}
 		batch := func(yield func(arrow.RecordBatch, error) bool) { yield(builder.NewRecordBatch(), nil) }
 		for file, err := range table.WriteRecords(l.t.Context(), loaded, schema, batch) {
 			require.NoError(l.t, err)
-			written = append(written, file)
+			written, bytes = append(written, file), bytes+int(file.FileSizeBytes())
 		}
 	}
-	transaction := loaded.NewTransaction()
-	require.NoError(l.t, transaction.AddDataFiles(l.t.Context(), written, nil))
-	_, err := transaction.Commit(l.t.Context())
-	require.NoError(l.t, err)
+	for ; ; loaded = l.load(name) {
+		transaction := loaded.NewTransaction()
+		require.NoError(l.t, transaction.AddDataFiles(l.t.Context(), written, nil))
+		if _, err := transaction.Commit(l.t.Context()); !errors.Is(err, table.ErrCommitFailed) {
+			require.NoError(l.t, err)
+			return bytes
+		}
+	}
 }
 
 // deleteRow commits a position delete of the newest row.
@@ -224,24 +233,28 @@ func (l *lake) stored(name string) (paths []string) {
 func (l *lake) requireWhole() {
 	l.t.Helper()
 	for _, name := range l.names() {
-		loaded := l.load(name)
-		for _, snapshot := range loaded.Metadata().Snapshots() {
+		for _, snapshot := range l.load(name).Metadata().Snapshots() {
 			for _, path := range l.filesOf(snapshot) {
 				require.FileExists(l.t, path)
 			}
 		}
-		_, batches, err := loaded.Scan().ToArrowRecords(l.t.Context())
-		require.NoError(l.t, err)
-		var ids []int64
-		for batch, err := range batches {
-			require.NoError(l.t, err)
-			ids = append(ids, batch.Column(0).(*array.Int64).Int64Values()...)
-		}
-		l.mu.Lock()
-		written := slices.Clone(l.rows[name])
-		l.mu.Unlock()
-		require.ElementsMatch(l.t, written, ids, name)
+		l.requireRows(name)
 	}
+}
+
+func (l *lake) requireRows(name string) {
+	l.t.Helper()
+	_, batches, err := l.load(name).Scan().ToArrowRecords(l.t.Context())
+	require.NoError(l.t, err)
+	var ids []int64
+	for batch, err := range batches {
+		require.NoError(l.t, err)
+		ids = append(ids, batch.Column(0).(*array.Int64).Int64Values()...)
+	}
+	slices.Sort(ids)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	require.Equal(l.t, slices.Sorted(slices.Values(l.rows[name])), ids, name)
 }
 
 // requireTidy checks that each table is one snapshot of one data file, and that no other file is left.

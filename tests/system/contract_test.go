@@ -73,7 +73,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		} else if media == contract.MediaForm {
 			body, media = "--b\r\nContent-Disposition: form-data; name=file\r\n\r\n"+body+"\r\n--b--\r\n", media+"; boundary=b"
 		}
-		answer := r.send(actor, route.Verb, strings.NewReplacer("{graph}", "g", "{id}", id).Replace(route.Path), body, "Content-Type", media)
+		answer := r.send(actor, route.Verb, strings.NewReplacer("{graph}", "g", "{id}", id, "{table}", "node:City").Replace(route.Path), body, "Content-Type", media)
 		require.Equal(t, status, answer.status, "%s: %s", name, answer.body)
 		want, response := route.Result, fmt.Sprint(status)
 		if status >= http.StatusBadRequest {
@@ -149,6 +149,11 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	require.Equal(t, http.StatusOK, r.createSchedule("operator", everySecond).status)
 	r.awaitSubmitted()
 	ok("Schedules")
+	ok("SetAutopilot", `"window":"a"`, `"window":"00:00-23:59"`)
+	r.fragment()
+	for _, name := range []string{"Session", "GraphHealth", "TableReport", "Savings", "Autopilot"} {
+		ok(name)
+	}
 	document := writeFile(t, t.TempDir(), "openapi.json", ok("Openapi"))
 	t.Logf("%d answers; %d of %d routes gave a success", len(answers), len(succeeded), len(routes))
 

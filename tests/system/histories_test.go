@@ -98,4 +98,10 @@ func TestRecordHistories(t *testing.T) {
 	held.release()
 	due := r.awaitFiring("submitted", func(f contract.Firing) bool { return f.Outcome == contract.FiringSubmitted }).At
 	save("launched", launcher+due.Format(time.RFC3339))
+
+	r.switchOn("scheduler")
+	r.awaitPasses(2)
+	_, err = r.graph("scheduler").SetAutopilot(t.Context(), contract.AutopilotRequest{})
+	require.NoError(t, err)
+	saveEnded("autopilot", r.autopilotWorkflow())
 }

@@ -65,8 +65,10 @@ func TestMetricsLogsAndReadiness(t *testing.T) {
 	r.send("operator", "BREW", "/a-callers-text", "")
 	series := r.scrape("stranger")
 	require.EqualValues(t, 2, series[`graphkeep_http_requests_total{route="POST /graphs/:graph/operations/optimize",status="202"}`])
+	// Outside its window, the autopilot has its series and starts no run.
+	r.switchOn("operator", "--every", "1h", "--window", closedWindow())
 	var all strings.Builder
-	for name := range series {
+	for name := range r.scrape("stranger") {
 		all.WriteString(name + "\n")
 	}
 	require.NotRegexp(t, "BREW|a-callers-text|"+failed.OperationID, all.String())

@@ -5,12 +5,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/graphkeep/graphkeep/client"
 	"github.com/graphkeep/graphkeep/contract"
 )
 
@@ -47,6 +49,19 @@ func TestTheDemoOptimizesAndItsCurlLineWorks(t *testing.T) {
 	page, err := bash(t, temporary, "curl --fail "+regexp.MustCompile(`http://\S+`).FindString(demo.awaitLine("web UI"))).Output()
 	require.NoError(t, err)
 	require.Contains(t, string(page), "<html")
+
+	address, token, _ := strings.Cut(regexp.MustCompile(`http://\S+`).FindString(demo.awaitLine("The dashboard")), "/ui/#token=")
+	page, err = bash(t, temporary, "curl --fail --location "+address).Output()
+	require.NoError(t, err)
+	require.Contains(t, string(page), "<html")
+	(&rig{t: t}).until("the autopilot merged the writer's files", func() bool {
+		history, err := client.New(address, token).Graph("sensors").History(t.Context(), contract.HistoryQuery{})
+		require.NoError(t, err)
+		// The demo's own runs name no table.
+		return slices.ContainsFunc(history.Operations, func(op contract.Operation) bool {
+			return op.Request.Tables != nil && op.Outcome.Tables[0].FragmentsRemoved >= 5
+		})
+	})
 
 	require.Zero(t, demo.signal(syscall.SIGINT))
 	left, err := os.ReadDir(temporary)

@@ -146,3 +146,31 @@ tests:
         exp_alerts:
           - exp_labels: {job: j}
             exp_annotations: {summary: Webhooks are not being delivered; the log says why.}
+
+  - name: one autopilot has stopped, and another makes no passes while its tables decay
+    interval: 5m
+    input_series:
+      - {series: 'graphkeep_graph_info{job="j",graph="late"}', values: 1x300}
+      - {series: 'graphkeep_autopilot_state{job="j",graph="late",state="on"}', values: 1x300}
+      - {series: 'graphkeep_autopilot_state{job="j",graph="g",state="stopped"}', values: 1x300}
+      - {series: 'graphkeep_autopilot_next_pass_timestamp_seconds{job="j",graph="late"}', values: 60x300}
+      - {series: 'graphkeep_health_tables{job="j",graph="late",grade="poor"}', values: 2x300}
+      - {series: 'graphkeep_health_tables{job="j",graph="late",grade="good"}', values: 9x300}
+    alert_rule_test:
+      - {alertname: GraphkeepNoRecentOptimize, eval_time: 25h}
+      - {alertname: GraphkeepAutopilotLate, eval_time: 30m}
+      - alertname: GraphkeepAutopilotStopped
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: j, graph: g}
+            exp_annotations: {summary: "The autopilot of graph g turned itself off; `graphkeep autopilot status` says why."}
+      - alertname: GraphkeepAutopilotLate
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {job: j, graph: late}
+            exp_annotations: {summary: "The autopilot of graph late is an hour late; check the workers."}
+      - alertname: GraphkeepTablesUnhealthy
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {job: j, graph: late, grade: poor}
+            exp_annotations: {summary: "Graph late has had poor tables for a day; see `graphkeep health`."}

@@ -31,8 +31,16 @@ class ClusterRoutes(Routes):
         """Say whether the server can do its work."""
         return cast(types.Health, self._call("Health", "GET", "/readyz"))
 
+    def session(self) -> types.Session:
+        """Say who the caller is, and what they may do."""
+        return cast(types.Session, self._call("Session", "GET", "/session"))
+
 
 class GraphRoutes(Routes):
+
+    def autopilot(self, query: types.AutopilotQuery | None = None) -> types.Autopilot:
+        """Say what the autopilot will do next, and why the rest waits."""
+        return cast(types.Autopilot, self._call("Autopilot", "GET", f"/autopilot{query_string('AutopilotQuery', query)}"))
 
     def cancel(self, id: str) -> types.OperationEnvelope:
         """Ask an operation to stop at its next safe boundary."""
@@ -106,6 +114,10 @@ class GraphRoutes(Routes):
         """Read a work item."""
         return cast(types.WorkItem, self._call("WorkItem", "POST", "/methods/GetWorkItem", json_body("GetWorkItemRequest", request, 8388608)))
 
+    def graph_health(self, query: types.HealthQuery | None = None) -> types.GraphHealth:
+        """Score the graph's tables, from their metadata."""
+        return cast(types.GraphHealth, self._call("GraphHealth", "GET", f"/health{query_string('HealthQuery', query)}"))
+
     def history(self, query: types.HistoryQuery | None = None) -> types.HistoryPage:
         """List the ended operations, newest first."""
         return cast(types.HistoryPage, self._call("HistoryPage", "GET", f"/history{query_string('HistoryQuery', query)}"))
@@ -166,9 +178,17 @@ class GraphRoutes(Routes):
         """Fire a schedule now, as its creator, even if it is paused."""
         return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/run"))
 
+    def savings(self, query: types.SavingsQuery | None = None) -> types.Savings:
+        """Add up what the operations of a period have done."""
+        return cast(types.Savings, self._call("Savings", "GET", f"/savings{query_string('SavingsQuery', query)}"))
+
     def schedules(self) -> types.ScheduleList:
         """List the schedules, with their last firings."""
         return cast(types.ScheduleList, self._call("ScheduleList", "GET", "/schedules"))
+
+    def set_autopilot(self, request: types.AutopilotRequest) -> types.Autopilot:
+        """Turn the autopilot on, as the caller, or off. With cleanup it needs reclaim too."""
+        return cast(types.Autopilot, self._call("Autopilot", "PUT", "/autopilot", json_body("AutopilotRequest", request, 1048576)))
 
     def status(self) -> types.Status:
         """Describe the graph's tables."""
@@ -189,6 +209,10 @@ class GraphRoutes(Routes):
     def submit_work_item(self, request: types.SubmitWorkItemRequest) -> types.SubmitWorkItemResult:
         """Add a work item to a queue."""
         return cast(types.SubmitWorkItemResult, self._call("SubmitWorkItemResult", "POST", "/methods/SubmitWorkItem", json_body("SubmitWorkItemRequest", request, 8388608)))
+
+    def table_report(self, table: str) -> types.TableReport:
+        """Describe one table's files, partitions, snapshots and settings."""
+        return cast(types.TableReport, self._call("TableReport", "GET", f"/health/{segment(table)}"))
 
     def update_development_lane_quota(self, request: types.UpdateDevelopmentLaneQuotaRequest) -> types.UpdateDevelopmentLaneQuotaResult:
         """Replace a quota policy."""

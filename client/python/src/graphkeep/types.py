@@ -17,6 +17,8 @@ Direction: TypeAlias = Literal["out", "in"]
 Effects: TypeAlias = Literal["none", "unknown"]
 ErrorCode: TypeAlias = Literal["bad_request", "unauthorized", "forbidden", "not_found", "method_not_allowed", "conflict", "payload_too_large", "unsupported_media_type", "too_many_requests", "internal", "outcome_unknown", "service_unavailable"]
 FiringOutcome: TypeAlias = Literal["pending", "submitted", "skipped", "unknown"]
+HealthGrade: TypeAlias = Literal["good", "fair", "poor", "blocked"]
+HealthOrder: TypeAlias = Literal["score", "name", "bytes", "data_files", "small_files", "delete_files", "snapshots", "reclaimable_bytes"]
 HostTargetKind: TypeAlias = Literal["local", "inventory_alias"]
 JobState: TypeAlias = Literal["submitted", "running", "succeeded", "failed", "cancelled"]
 KnowledgeEncoding: TypeAlias = Literal["json_rows", "arrow_ipc"]
@@ -33,6 +35,7 @@ RedirectKind: TypeAlias = Literal["placement"]
 Remedy: TypeAlias = Literal["fix", "refresh", "retry", "reconcile"]
 RenewRefusal: TypeAlias = Literal["missing", "fenced"]
 ResultStatus: TypeAlias = Literal["succeeded", "failed", "redirected"]
+SavingsPeriod: TypeAlias = Literal["hour", "day", "week", "month"]
 SourceOperation: TypeAlias = Literal["upsert", "delete", "snapshot_complete"]
 TableState: TypeAlias = Literal["optimized", "unchanged", "deferred", "failed"]
 TraceStatus: TypeAlias = Literal["succeeded", "failed", "cancelled", "denied"]
@@ -133,6 +136,55 @@ class ArtifactOutcome(TypedDict):
 
     outcome: ArtifactState
     detail: NotRequired[str]
+
+
+class AutopilotJob(TypedDict):
+    """AutopilotJob is one table's need of one kind of run."""
+
+    type_key: str
+    kind: OperationKind
+    reason: str
+    bytes: int
+    setbacks: NotRequired[int]
+    retry_at: NotRequired[str | None]
+
+
+class Autopilot(TypedDict):
+    """Autopilot is the state of a graph's autopilot. Its settings are as in AutopilotRequest."""
+
+    graph: str
+    enabled: bool
+    every_seconds: int
+    cleanup: bool
+    daily_bytes: int
+    window: NotRequired[str]
+    principal: NotRequired[str]
+    notice: NotRequired[str]
+    bytes_today: int
+    last_pass_at: NotRequired[str | None]
+    next_pass_at: NotRequired[str | None]
+    operation_id: NotRequired[str]
+    running: list[AutopilotJob]
+    next: list[AutopilotJob]
+    waiting: list[AutopilotJob]
+    more_waiting: int
+    idle_tables: int
+
+
+class AutopilotQuery(TypedDict):
+    """AutopilotQuery says how fresh the lists of an Autopilot must be."""
+
+    max_age_seconds: NotRequired[int]
+
+
+class AutopilotRequest(TypedDict):
+    """AutopilotRequest turns a graph's autopilot on or off. On, it replaces all the settings. Off, it keeps them."""
+
+    enabled: bool
+    every_seconds: NotRequired[int | None]
+    cleanup: NotRequired[bool | None]
+    daily_bytes: NotRequired[int | None]
+    window: NotRequired[str | None]
 
 
 class CancelWorkItemRequest(TypedDict):
@@ -886,6 +938,62 @@ class GetWorkItemRequest(TypedDict):
     work_item_id: str
 
 
+class GraphGrants(TypedDict):
+    """GraphGrants is what the caller may do on one graph or attached catalog."""
+
+    graph_id: str
+    attached: NotRequired[bool]
+    actions: list[str]
+    whole_actions: list[str]
+
+
+class HealthTotals(TypedDict):
+    """HealthTotals adds up some tables."""
+
+    tables: int
+    good: int
+    fair: int
+    poor: int
+    blocked: int
+    data_files: int
+    small_files: int
+    delete_files: int
+    bytes: int
+    reclaimable_bytes: int
+
+
+class TableHealth(TypedDict):
+    """TableHealth is what a table's metadata says of it."""
+
+    type_key: str
+    score: int
+    grade: HealthGrade
+    reasons: list[str]
+    commands: list[str]
+    data_files: int
+    small_files: int
+    delete_files: int
+    manifests: int
+    snapshots: int
+    bytes: int
+    rewrite_bytes: int
+    expirable_snapshots: int
+    reclaimable_bytes: int
+    disabled: NotRequired[bool]
+
+
+class GraphHealth(TypedDict):
+    """GraphHealth says which of a graph's tables need work."""
+
+    graph: str
+    surveyed_at: str
+    warning: NotRequired[str]
+    totals: HealthTotals
+    matches: int
+    tables: list[TableHealth]
+    next_cursor: NotRequired[str]
+
+
 class GraphInfo(TypedDict):
     """GraphInfo identifies one graph."""
 
@@ -903,6 +1011,18 @@ class Health(TypedDict):
     """Health is the answer of the liveness and readiness routes."""
 
     status: str
+
+
+class HealthQuery(TypedDict):
+    """HealthQuery chooses the tables of a GraphHealth."""
+
+    tables: NotRequired[str]
+    search: NotRequired[str]
+    sort: NotRequired[HealthOrder]
+    reverse: NotRequired[bool]
+    cursor: NotRequired[str]
+    limit: NotRequired[int]
+    max_age_seconds: NotRequired[int]
 
 
 class OperationRequest(TypedDict):
@@ -1148,6 +1268,17 @@ class OptimizeRequest(TypedDict):
     max_gate_hold_ms: NotRequired[int | None]
 
 
+class PartitionHealth(TypedDict):
+    """PartitionHealth describes one partition."""
+
+    partition: str
+    data_files: int
+    small_files: int
+    delete_files: int
+    bytes: int
+    files_to_rewrite: int
+
+
 class PlacementRoute(TypedDict):
     """PlacementRoute says where a partition lives."""
 
@@ -1285,6 +1416,31 @@ class RewriteRequest(TypedDict):
     run_for_ms: NotRequired[int | None]
 
 
+class Saving(TypedDict):
+    """Saving adds up the operations that ended in one step."""
+
+    from: str
+    operations: int
+    files_saved: int
+    bytes_written: int
+    bytes_saved: int
+    bytes_reclaimed: int
+
+
+class Savings(TypedDict):
+    """Savings is what the operations that the caller may see have done, step by step through a period."""
+
+    step_seconds: int
+    steps: list[Saving]
+    incomplete: NotRequired[bool]
+
+
+class SavingsQuery(TypedDict):
+    """SavingsQuery chooses a period, which is a day by default."""
+
+    period: NotRequired[SavingsPeriod]
+
+
 class ScheduleRequest(TypedDict):
     """ScheduleRequest is the body that creates a schedule. It has either a cron expression or an interval."""
 
@@ -1310,6 +1466,37 @@ class ScheduleList(TypedDict):
     """ScheduleList holds the schedules that the caller may see, by name."""
 
     schedules: list[Schedule]
+
+
+class Session(TypedDict):
+    """Session is who the caller is, and what the policy and the server let them do."""
+
+    actor: str
+    operations: bool
+    workflows_url: NotRequired[str]
+    graphs: list[GraphGrants]
+
+
+class SizeClass(TypedDict):
+    """SizeClass counts the data files from one size up to the next class's."""
+
+    from_bytes: int
+    files: int
+    bytes: int
+    small: bool
+
+
+class SnapshotInfo(TypedDict):
+    """SnapshotInfo describes one snapshot, by its own summary."""
+
+    snapshot_id: str
+    at: str
+    operation: str
+    files_added: int
+    files_removed: int
+    bytes_added: int
+    current: NotRequired[bool]
+    expirable: NotRequired[bool]
 
 
 class TableStatus(TypedDict):
@@ -1382,6 +1569,21 @@ class TableFault(TypedDict):
     file: NotRequired[str]
     problem: str
     remedy: str
+
+
+class TableReport(TypedDict):
+    """TableReport is one table's health, with what lies behind it. Of a table that cannot be read, it has little else."""
+
+    graph: str
+    health: TableHealth
+    format_version: int
+    target_file_bytes: int
+    file_sizes: list[SizeClass]
+    partitions: int
+    worst_partitions: list[PartitionHealth]
+    snapshots: list[SnapshotInfo]
+    settings: list[AppliedSetting]
+    actions: list[str]
 
 
 class TableVerification(TypedDict):

@@ -24,9 +24,17 @@ export class ClusterRoutes extends Routes {
   async ready(options: CallOptions = {}): Promise<types.Health> {
     return this.call("Health", "GET", "/readyz", options);
   }
+  /** Say who the caller is, and what they may do. */
+  async session(options: CallOptions = {}): Promise<types.Session> {
+    return this.call("Session", "GET", "/session", options);
+  }
 }
 
 export class GraphRoutes extends Routes {
+  /** Say what the autopilot will do next, and why the rest waits. */
+  async autopilot(query: types.AutopilotQuery = {}, options: CallOptions = {}): Promise<types.Autopilot> {
+    return this.call("Autopilot", "GET", `/autopilot${queryString("AutopilotQuery", query)}`, options);
+  }
   /** Ask an operation to stop at its next safe boundary. */
   async cancel(id: string, options: CallOptions = {}): Promise<types.OperationEnvelope> {
     return this.call("OperationEnvelope", "POST", `/operations/${segment(id)}/cancel`, options);
@@ -99,6 +107,10 @@ export class GraphRoutes extends Routes {
   async getWorkItem(request: types.GetWorkItemRequest, options: CallOptions = {}): Promise<types.WorkItem> {
     return this.call("WorkItem", "POST", "/methods/GetWorkItem", options, jsonBody("GetWorkItemRequest", request, 8388608));
   }
+  /** Score the graph's tables, from their metadata. */
+  async graphHealth(query: types.HealthQuery = {}, options: CallOptions = {}): Promise<types.GraphHealth> {
+    return this.call("GraphHealth", "GET", `/health${queryString("HealthQuery", query)}`, options);
+  }
   /** List the ended operations, newest first. */
   async history(query: types.HistoryQuery = {}, options: CallOptions = {}): Promise<types.HistoryPage> {
     return this.call("HistoryPage", "GET", `/history${queryString("HistoryQuery", query)}`, options);
@@ -159,9 +171,17 @@ export class GraphRoutes extends Routes {
   async runSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
     return this.call("Schedule", "POST", `/schedules/${segment(name)}/run`, options);
   }
+  /** Add up what the operations of a period have done. */
+  async savings(query: types.SavingsQuery = {}, options: CallOptions = {}): Promise<types.Savings> {
+    return this.call("Savings", "GET", `/savings${queryString("SavingsQuery", query)}`, options);
+  }
   /** List the schedules, with their last firings. */
   async schedules(options: CallOptions = {}): Promise<types.ScheduleList> {
     return this.call("ScheduleList", "GET", "/schedules", options);
+  }
+  /** Turn the autopilot on, as the caller, or off. With cleanup it needs reclaim too. */
+  async setAutopilot(request: types.AutopilotRequest, options: CallOptions = {}): Promise<types.Autopilot> {
+    return this.call("Autopilot", "PUT", "/autopilot", options, jsonBody("AutopilotRequest", request, 1048576));
   }
   /** Describe the graph's tables. */
   async status(options: CallOptions = {}): Promise<types.Status> {
@@ -182,6 +202,10 @@ export class GraphRoutes extends Routes {
   /** Add a work item to a queue. */
   async submitWorkItem(request: types.SubmitWorkItemRequest, options: CallOptions = {}): Promise<types.SubmitWorkItemResult> {
     return this.call("SubmitWorkItemResult", "POST", "/methods/SubmitWorkItem", options, jsonBody("SubmitWorkItemRequest", request, 8388608));
+  }
+  /** Describe one table's files, partitions, snapshots and settings. */
+  async tableReport(table: string, options: CallOptions = {}): Promise<types.TableReport> {
+    return this.call("TableReport", "GET", `/health/${segment(table)}`, options);
   }
   /** Replace a quota policy. */
   async updateDevelopmentLaneQuota(request: types.UpdateDevelopmentLaneQuotaRequest, options: CallOptions = {}): Promise<types.UpdateDevelopmentLaneQuotaResult> {

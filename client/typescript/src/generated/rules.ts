@@ -66,6 +66,41 @@ export const rules: Rules = {
    {"name":"selector","shape":{"kind":"map","item":{"kind":"any"}}}
   ],
   "ArtifactOutcome": [{"name":"outcome","shape":{"kind":"string","name":"ArtifactState","enum":["refreshed","unchanged","skipped","failed"]}},{"name":"detail","optional":true,"shape":{"kind":"string"}}],
+  "Autopilot": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"enabled","shape":{"kind":"boolean"}},
+   {"name":"every_seconds","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"cleanup","shape":{"kind":"boolean"}},
+   {"name":"daily_bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"window","optional":true,"shape":{"kind":"string"}},
+   {"name":"principal","optional":true,"shape":{"kind":"string"}},
+   {"name":"notice","optional":true,"shape":{"kind":"string"}},
+   {"name":"bytes_today","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"last_pass_at","optional":true,"nullable":true,"shape":{"kind":"string","text":"timestamp"}},
+   {"name":"next_pass_at","optional":true,"nullable":true,"shape":{"kind":"string","text":"timestamp"}},
+   {"name":"operation_id","optional":true,"shape":{"kind":"string"}},
+   {"name":"running","shape":{"kind":"list","item":{"kind":"object","name":"AutopilotJob"}}},
+   {"name":"next","shape":{"kind":"list","item":{"kind":"object","name":"AutopilotJob"}}},
+   {"name":"waiting","shape":{"kind":"list","item":{"kind":"object","name":"AutopilotJob"}}},
+   {"name":"more_waiting","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"idle_tables","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
+  "AutopilotJob": [
+   {"name":"type_key","shape":{"kind":"string"}},
+   {"name":"kind","shape":{"kind":"string","name":"OperationKind","enum":["optimize","cleanup","rewrite"]}},
+   {"name":"reason","shape":{"kind":"string"}},
+   {"name":"bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"setbacks","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"retry_at","optional":true,"nullable":true,"shape":{"kind":"string","text":"timestamp"}}
+  ],
+  "AutopilotQuery": [{"name":"max_age_seconds","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
+  "AutopilotRequest": [
+   {"name":"enabled","shape":{"kind":"boolean"}},
+   {"name":"every_seconds","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"86400"}},
+   {"name":"cleanup","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
+   {"name":"daily_bytes","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"1125899906842624"}},
+   {"name":"window","optional":true,"nullable":true,"shape":{"kind":"string","max_bytes":128}}
+  ],
   "CancelWorkItemRequest": [
    {"name":"tenant","shape":{"kind":"string"}},
    {"name":"work_item_id","shape":{"kind":"string"}},
@@ -545,9 +580,45 @@ export const rules: Rules = {
   "GetRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"id","shape":{"kind":"string"}}],
   "GetWorkItemRequest": [{"name":"schema_version","shape":{"kind":"string","const":"1"}},{"name":"tenant_ref","shape":{"kind":"string","text":"nonblank"}},{"name":"work_item_id","shape":{"kind":"string","text":"nonblank"}}],
   "GraphDeclaration": [{"name":"name","shape":{"kind":"string"}},{"name":"schema","shape":{"kind":"string"}}],
+  "GraphGrants": [
+   {"name":"graph_id","shape":{"kind":"string"}},
+   {"name":"attached","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"actions","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"whole_actions","shape":{"kind":"list","item":{"kind":"string"}}}
+  ],
+  "GraphHealth": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"surveyed_at","shape":{"kind":"string","text":"timestamp"}},
+   {"name":"warning","optional":true,"shape":{"kind":"string"}},
+   {"name":"totals","shape":{"kind":"object","name":"HealthTotals"}},
+   {"name":"matches","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableHealth"}}},
+   {"name":"next_cursor","optional":true,"shape":{"kind":"string"}}
+  ],
   "GraphInfo": [{"name":"graph_id","shape":{"kind":"string"}},{"name":"attached","optional":true,"shape":{"kind":"boolean"}}],
   "GraphList": [{"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphInfo"}}}],
   "Health": [{"name":"status","shape":{"kind":"string"}}],
+  "HealthQuery": [
+   {"name":"tables","optional":true,"shape":{"kind":"string"}},
+   {"name":"search","optional":true,"shape":{"kind":"string"}},
+   {"name":"sort","optional":true,"shape":{"kind":"string","name":"HealthOrder","enum":["score","name","bytes","data_files","small_files","delete_files","snapshots","reclaimable_bytes"]}},
+   {"name":"reverse","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"cursor","optional":true,"shape":{"kind":"string"}},
+   {"name":"limit","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"max_age_seconds","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
+  "HealthTotals": [
+   {"name":"tables","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"good","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"fair","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"poor","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"blocked","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"data_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"small_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"delete_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"reclaimable_bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
   "HistoryPage": [{"name":"operations","shape":{"kind":"list","item":{"kind":"object","name":"Operation"}}},{"name":"next_cursor","optional":true,"shape":{"kind":"string"}}],
   "HistoryQuery": [
    {"name":"table","optional":true,"shape":{"kind":"string"}},
@@ -710,6 +781,14 @@ export const rules: Rules = {
    {"name":"bytes_removed","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"warning","optional":true,"shape":{"kind":"string"}}
   ],
+  "PartitionHealth": [
+   {"name":"partition","shape":{"kind":"string"}},
+   {"name":"data_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"small_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"delete_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_to_rewrite","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
   "PlacementRoute": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"route_id","shape":{"kind":"string"}},
@@ -860,6 +939,20 @@ export const rules: Rules = {
    {"name":"quiet_seconds","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"delete_outside","optional":true,"nullable":true,"shape":{"kind":"boolean"}}
   ],
+  "Saving": [
+   {"name":"from","shape":{"kind":"string","text":"timestamp"}},
+   {"name":"operations","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_saved","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_written","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_saved","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_reclaimed","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
+  "Savings": [
+   {"name":"step_seconds","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"steps","shape":{"kind":"list","item":{"kind":"object","name":"Saving"}}},
+   {"name":"incomplete","optional":true,"shape":{"kind":"boolean"}}
+  ],
+  "SavingsQuery": [{"name":"period","optional":true,"shape":{"kind":"string","name":"SavingsPeriod","enum":["hour","day","week","month"]}}],
   "Schedule": [
    {"name":"definition","shape":{"kind":"object","name":"ScheduleRequest"}},
    {"name":"graph","shape":{"kind":"string"}},
@@ -875,6 +968,28 @@ export const rules: Rules = {
    {"name":"cron","optional":true,"shape":{"kind":"string","text":"printable","max_bytes":256}},
    {"name":"every_seconds","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"31622400"}},
    {"name":"request","shape":{"kind":"object","name":"OperationRequest"}}
+  ],
+  "Session": [
+   {"name":"actor","shape":{"kind":"string"}},
+   {"name":"operations","shape":{"kind":"boolean"}},
+   {"name":"workflows_url","optional":true,"shape":{"kind":"string"}},
+   {"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphGrants"}}}
+  ],
+  "SizeClass": [
+   {"name":"from_bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"small","shape":{"kind":"boolean"}}
+  ],
+  "SnapshotInfo": [
+   {"name":"snapshot_id","shape":{"kind":"string"}},
+   {"name":"at","shape":{"kind":"string","text":"timestamp"}},
+   {"name":"operation","shape":{"kind":"string"}},
+   {"name":"files_added","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"files_removed","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes_added","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"current","optional":true,"shape":{"kind":"boolean"}},
+   {"name":"expirable","optional":true,"shape":{"kind":"boolean"}}
   ],
   "SourceAccess": [
    {"name":"classification","shape":{"kind":"string","name":"Classification","enum":["public","internal","confidential","restricted","regulated"]}},
@@ -927,6 +1042,23 @@ export const rules: Rules = {
    {"name":"keys","optional":true,"shape":{"kind":"list","item":{"kind":"object","name":"KeyEffect"}}}
   ],
   "TableFault": [{"name":"file","optional":true,"shape":{"kind":"string"}},{"name":"problem","shape":{"kind":"string"}},{"name":"remedy","shape":{"kind":"string"}}],
+  "TableHealth": [
+   {"name":"type_key","shape":{"kind":"string"}},
+   {"name":"score","shape":{"kind":"integer","min":"0","max":"100"}},
+   {"name":"grade","shape":{"kind":"string","name":"HealthGrade","enum":["good","fair","poor","blocked"]}},
+   {"name":"reasons","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"commands","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"data_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"small_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"delete_files","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"manifests","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"snapshots","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"rewrite_bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"expirable_snapshots","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"reclaimable_bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"disabled","optional":true,"shape":{"kind":"boolean"}}
+  ],
   "TableOutcome": [
    {"name":"type_key","shape":{"kind":"string"}},
    {"name":"outcome","shape":{"kind":"string","name":"TableState","enum":["optimized","unchanged","deferred","failed"]}},
@@ -947,6 +1079,18 @@ export const rules: Rules = {
    {"name":"files_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"orphans_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"bytes_removed","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
+  ],
+  "TableReport": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"health","shape":{"kind":"object","name":"TableHealth"}},
+   {"name":"format_version","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"target_file_bytes","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"file_sizes","shape":{"kind":"list","item":{"kind":"object","name":"SizeClass"}}},
+   {"name":"partitions","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"worst_partitions","shape":{"kind":"list","item":{"kind":"object","name":"PartitionHealth"}}},
+   {"name":"snapshots","shape":{"kind":"list","item":{"kind":"object","name":"SnapshotInfo"}}},
+   {"name":"settings","shape":{"kind":"list","item":{"kind":"object","name":"AppliedSetting"}}},
+   {"name":"actions","shape":{"kind":"list","item":{"kind":"string"}}}
   ],
   "TableStatus": [
    {"name":"type_key","shape":{"kind":"string"}},

@@ -39,6 +39,12 @@ export type ErrorCode = "bad_request" | "unauthorized" | "forbidden" | "not_foun
 /** FiringOutcome is what came of a schedule's firing. */
 export type FiringOutcome = "pending" | "submitted" | "skipped" | "unknown";
 
+/** HealthGrade puts a score in a word. */
+export type HealthGrade = "good" | "fair" | "poor" | "blocked";
+
+/** HealthOrder is what tables are sorted by. */
+export type HealthOrder = "score" | "name" | "bytes" | "data_files" | "small_files" | "delete_files" | "snapshots" | "reclaimable_bytes";
+
 /** HostTargetKind says how the host of a lane is named. */
 export type HostTargetKind = "local" | "inventory_alias";
 
@@ -86,6 +92,9 @@ export type RenewRefusal = "missing" | "fenced";
 
 /** ResultStatus is how an OperationResult ended. */
 export type ResultStatus = "succeeded" | "failed" | "redirected";
+
+/** SavingsPeriod is how far back Savings go. */
+export type SavingsPeriod = "hour" | "day" | "week" | "month";
 
 /** SourceOperation is what happened to an object in an outside source. */
 export type SourceOperation = "upsert" | "delete" | "snapshot_complete";
@@ -171,6 +180,67 @@ export interface ArtifactLocus {
 export interface ArtifactOutcome {
   outcome: ArtifactState;
   detail?: string;
+}
+
+/** Autopilot is the state of a graph's autopilot. Its settings are as in AutopilotRequest. */
+export interface Autopilot {
+  graph: string;
+  enabled: boolean;
+  every_seconds: bigint;
+  cleanup: boolean;
+  daily_bytes: bigint;
+  window?: string;
+  /** Principal is the actor who last turned it on, and as whom it submits. */
+  principal?: string;
+  /** Notice says why it turned itself off, or what keeps it from starting any run now. */
+  notice?: string;
+  /** BytesToday is what it has used of DailyBytes. */
+  bytes_today: bigint;
+  last_pass_at?: string | null;
+  next_pass_at?: string | null;
+  /** OperationID is that of the run which it has submitted, and not yet seen end. Running has that run's work. */
+  operation_id?: string;
+  running: AutopilotJob[];
+  /** Next is the work of its next run, in order. */
+  next: AutopilotJob[];
+  /** Waiting has the first 200 of the rest, and MoreWaiting counts the others. */
+  waiting: AutopilotJob[];
+  more_waiting: bigint;
+  /** IdleTables counts the tables that need nothing. */
+  idle_tables: bigint;
+}
+
+/** AutopilotJob is one table's need of one kind of run. */
+export interface AutopilotJob {
+  /** TypeKey is empty for the cleanup of a whole graph. */
+  type_key: string;
+  kind: OperationKind;
+  /** Reason is the work or, if the job waits, why. */
+  reason: string;
+  /** Bytes is about what it would rewrite. */
+  bytes: bigint;
+  /** Setbacks counts the runs in a row that failed on it or gave way. It is not tried again before RetryAt. */
+  setbacks?: bigint;
+  retry_at?: string | null;
+}
+
+/** AutopilotQuery says how fresh the lists of an Autopilot must be. */
+export interface AutopilotQuery {
+  /** MaxAgeSeconds is as in HealthQuery. */
+  max_age_seconds?: bigint;
+}
+
+/** AutopilotRequest turns a graph's autopilot on or off. On, it replaces all the settings. Off, it keeps them. */
+export interface AutopilotRequest {
+  enabled: boolean;
+  /** EverySeconds is the pause between two looks at the tables, 60 by default. */
+  every_seconds?: bigint | null;
+  /** Cleanup also expires the snapshots that are past their retention, and deletes their files. */
+  cleanup?: boolean | null;
+  /** DailyBytes is the most to rewrite in a day of UTC, 256 GiB by default. */
+  daily_bytes?: bigint | null;
+  /** Window is when runs may start, as in "22:00-06:00" or "22:00-06:00 Europe/Paris". It is in UTC by default. */
+  window?: string | null;
 }
 
 /** CancelWorkItemRequest cancels an item that no worker holds. */
@@ -794,6 +864,30 @@ export interface GraphDeclaration {
   schema: string;
 }
 
+/** GraphGrants is what the caller may do on one graph or attached catalog. */
+export interface GraphGrants {
+  graph_id: string;
+  attached?: boolean;
+  /** Actions are those of read, maintain and reclaim that the caller has on some table at least. */
+  actions: string[];
+  /** WholeActions are those of them that the caller has on the graph as a whole. */
+  whole_actions: string[];
+}
+
+/** GraphHealth says which of a graph's tables need work. */
+export interface GraphHealth {
+  graph: string;
+  surveyed_at: string;
+  /** Warning says why a later survey failed, if one did. */
+  warning?: string;
+  /** Totals are of all the tables that the caller may read, whatever the search and the page. */
+  totals: HealthTotals;
+  /** Matches counts the tables of all pages. */
+  matches: bigint;
+  tables: TableHealth[];
+  next_cursor?: string;
+}
+
 /** GraphInfo identifies one graph. */
 export interface GraphInfo {
   graph_id: string;
@@ -809,6 +903,37 @@ export interface GraphList {
 /** Health is the answer of the liveness and readiness routes. */
 export interface Health {
   status: string;
+}
+
+/** HealthQuery chooses the tables of a GraphHealth. */
+export interface HealthQuery {
+  /** Tables has keys, names or patterns, with commas between. No other table is then looked at. */
+  tables?: string;
+  /** Search keeps the tables whose key or dotted name has this text, in any case. */
+  search?: string;
+  /** Sort is score by default. Reverse turns the order round. */
+  sort?: HealthOrder;
+  reverse?: boolean;
+  /** Cursor is the next_cursor of the page before. */
+  cursor?: string;
+  /** Limit, if not 0, is the most tables to list. */
+  limit?: bigint;
+  /** MaxAgeSeconds, if not 0, has the server answer from its last survey, and start another if that is older. */
+  max_age_seconds?: bigint;
+}
+
+/** HealthTotals adds up some tables. */
+export interface HealthTotals {
+  tables: bigint;
+  good: bigint;
+  fair: bigint;
+  poor: bigint;
+  blocked: bigint;
+  data_files: bigint;
+  small_files: bigint;
+  delete_files: bigint;
+  bytes: bigint;
+  reclaimable_bytes: bigint;
 }
 
 /** HistoryPage holds ended operations, the last accepted first. */
@@ -1049,6 +1174,18 @@ export interface Outcome {
   warning?: string;
 }
 
+/** PartitionHealth describes one partition. */
+export interface PartitionHealth {
+  /** Partition is as in day=2024-01-01/country=FR, and empty in a table that has no partition fields. */
+  partition: string;
+  data_files: bigint;
+  small_files: bigint;
+  delete_files: bigint;
+  bytes: bigint;
+  /** FilesToRewrite counts the data and delete files that an optimize would replace. */
+  files_to_rewrite: bigint;
+}
+
 /** PlacementRoute says where a partition lives. */
 export interface PlacementRoute {
   schema_version: "1";
@@ -1240,6 +1377,32 @@ export interface Rule {
   delete_outside?: boolean | null;
 }
 
+/** Saving adds up the operations that ended in one step. */
+export interface Saving {
+  from: string;
+  operations: bigint;
+  /** FilesSaved is how many fewer data and delete files their tables had afterwards. */
+  files_saved: bigint;
+  bytes_written: bigint;
+  /** BytesSaved is how much smaller their tables' data files became. BytesReclaimed is what cleanups deleted. */
+  bytes_saved: bigint;
+  bytes_reclaimed: bigint;
+}
+
+/** Savings is what the operations that the caller may see have done, step by step through a period. */
+export interface Savings {
+  step_seconds: bigint;
+  /** Steps are in order of time, and the last is still going on. */
+  steps: Saving[];
+  /** Incomplete says that some older operations are not counted yet. The next request counts more. */
+  incomplete?: boolean;
+}
+
+/** SavingsQuery chooses a period, which is a day by default. */
+export interface SavingsQuery {
+  period?: SavingsPeriod;
+}
+
 /** Schedule submits an operation at set times, as the actor who created it. */
 export interface Schedule {
   definition: ScheduleRequest;
@@ -1268,6 +1431,38 @@ export interface ScheduleRequest {
   every_seconds?: bigint | null;
   /** Request is what each firing submits. */
   request: OperationRequest;
+}
+
+/** Session is who the caller is, and what the policy and the server let them do. */
+export interface Session {
+  actor: string;
+  /** Operations is false on a server that runs none: one with its operation routes off, or of a standalone root. */
+  operations: boolean;
+  /** WorkflowsURL is where Temporal's UI lists the runs, if that is known. A slash and an operation's id lead to one. */
+  workflows_url?: string;
+  graphs: GraphGrants[];
+}
+
+/** SizeClass counts the data files from one size up to the next class's. */
+export interface SizeClass {
+  from_bytes: bigint;
+  files: bigint;
+  bytes: bigint;
+  /** Small says that these files are under half the target size. */
+  small: boolean;
+}
+
+/** SnapshotInfo describes one snapshot, by its own summary. */
+export interface SnapshotInfo {
+  /** SnapshotID is in decimal, since JavaScript would round the number. */
+  snapshot_id: string;
+  at: string;
+  operation: string;
+  files_added: bigint;
+  files_removed: bigint;
+  bytes_added: bigint;
+  current?: boolean;
+  expirable?: boolean;
 }
 
 /** SourceAccess says who may read an ingested object, and how long it is kept. */
@@ -1343,6 +1538,33 @@ export interface TableFault {
   remedy: string;
 }
 
+/** TableHealth is what a table's metadata says of it. */
+export interface TableHealth {
+  type_key: string;
+  /** Score is 100 if no run can improve the table, and 0 if it cannot be maintained. */
+  score: bigint;
+  grade: HealthGrade;
+  /** Reasons are in plain words, the gravest first. */
+  reasons: string[];
+  /** Commands would help. Each lacks the flags that say where the table is. */
+  commands: string[];
+  data_files: bigint;
+  /** SmallFiles are under half the target size. One that is alone in its partition costs no points. */
+  small_files: bigint;
+  delete_files: bigint;
+  manifests: bigint;
+  snapshots: bigint;
+  /** Bytes is the size of the data and delete files. */
+  bytes: bigint;
+  /** RewriteBytes is what an optimize would read. */
+  rewrite_bytes: bigint;
+  /** ExpirableSnapshots are past their retention. ReclaimableBytes is about what a cleanup would free with them. */
+  expirable_snapshots: bigint;
+  reclaimable_bytes: bigint;
+  /** Disabled says that only a run which names the table touches it. */
+  disabled?: boolean;
+}
+
 /** TableOutcome is one table's part of an Outcome. */
 export interface TableOutcome {
   type_key: string;
@@ -1371,6 +1593,25 @@ export interface TableOutcome {
   files_removed?: bigint;
   orphans_removed?: bigint;
   bytes_removed?: bigint;
+}
+
+/** TableReport is one table's health, with what lies behind it. Of a table that cannot be read, it has little else. */
+export interface TableReport {
+  graph: string;
+  health: TableHealth;
+  format_version: bigint;
+  target_file_bytes: bigint;
+  /** FileSizes counts the data files by size, the smallest first. */
+  file_sizes: SizeClass[];
+  /** Partitions counts them all. WorstPartitions has up to ten that an optimize would take files from. */
+  partitions: bigint;
+  worst_partitions: PartitionHealth[];
+  /** Snapshots has the newest 50, newest first. */
+  snapshots: SnapshotInfo[];
+  /** Settings holds each setting that a rule or a property has taken off its default. */
+  settings: AppliedSetting[];
+  /** Actions are those of maintain and reclaim that the caller has on the table. */
+  actions: string[];
 }
 
 /** TableStatus describes one table. */
@@ -1503,6 +1744,10 @@ export interface Declared {
   Artifact: Artifact;
   ArtifactLocus: ArtifactLocus;
   ArtifactOutcome: ArtifactOutcome;
+  Autopilot: Autopilot;
+  AutopilotJob: AutopilotJob;
+  AutopilotQuery: AutopilotQuery;
+  AutopilotRequest: AutopilotRequest;
   CancelWorkItemRequest: CancelWorkItemRequest;
   CancellationRequest: CancellationRequest;
   CatalogDeclaration: CatalogDeclaration;
@@ -1548,9 +1793,13 @@ export interface Declared {
   GetRequest: GetRequest;
   GetWorkItemRequest: GetWorkItemRequest;
   GraphDeclaration: GraphDeclaration;
+  GraphGrants: GraphGrants;
+  GraphHealth: GraphHealth;
   GraphInfo: GraphInfo;
   GraphList: GraphList;
   Health: Health;
+  HealthQuery: HealthQuery;
+  HealthTotals: HealthTotals;
   HistoryPage: HistoryPage;
   HistoryQuery: HistoryQuery;
   KeyEffect: KeyEffect;
@@ -1573,6 +1822,7 @@ export interface Declared {
   OperationResult: OperationResult;
   OptimizeRequest: OptimizeRequest;
   Outcome: Outcome;
+  PartitionHealth: PartitionHealth;
   PlacementRoute: PlacementRoute;
   PlacementRouteRequest: PlacementRouteRequest;
   PrivateWorkItem: PrivateWorkItem;
@@ -1588,16 +1838,24 @@ export interface Declared {
   RewriteOptions: RewriteOptions;
   RewriteRequest: RewriteRequest;
   Rule: Rule;
+  Saving: Saving;
+  Savings: Savings;
+  SavingsQuery: SavingsQuery;
   Schedule: Schedule;
   ScheduleList: ScheduleList;
   ScheduleRequest: ScheduleRequest;
+  Session: Session;
+  SizeClass: SizeClass;
+  SnapshotInfo: SnapshotInfo;
   SourceAccess: SourceAccess;
   Status: Status;
   SubmitWorkItemRequest: SubmitWorkItemRequest;
   SubmitWorkItemResult: SubmitWorkItemResult;
   TableEffect: TableEffect;
   TableFault: TableFault;
+  TableHealth: TableHealth;
   TableOutcome: TableOutcome;
+  TableReport: TableReport;
   TableStatus: TableStatus;
   TableVerification: TableVerification;
   Timings: Timings;
