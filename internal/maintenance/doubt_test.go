@@ -180,7 +180,7 @@ func setMain(snapshot int64) table.Update {
 }
 
 // reachOf returns the locations of a snapshot's list, manifests and live files, as iceberg-go reads them.
-func reachOf(t *testing.T, snapshot *table.Snapshot) []string {
+func reachOf(t testing.TB, snapshot *table.Snapshot) []string {
 	locations := []string{snapshot.ManifestList}
 	manifests, err := snapshot.Manifests(icebergio.LocalFS{})
 	require.NoError(t, err)

@@ -152,7 +152,6 @@ func TestWhatCannotBeRewrittenFailsWithItsCause(t *testing.T) {
 		},
 		"is encrypted":    func(f *foreign) { f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"encryption.key-id": "k"})) },
 		"ORC":             with(func(e *entry) { e.format = iceberg.OrcFile }),
-		"AVRO":            with(func(e *entry) { e.format = iceberg.AvroFile }),
 		"encrypted files": with(func(e *entry) { e.keyMetadata = []byte("k") }),
 		"no name mapping": func(f *foreign) { twice(f, batchOf(f.t, pairSchema, false, `[{"k":1}]`)) },
 		"required column": func(f *foreign) {

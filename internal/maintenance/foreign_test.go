@@ -36,7 +36,7 @@ const foreignKey = "db:t"
 // foreign writes and reads a catalog table as another engine would, with iceberg-go alone.
 type foreign struct {
 	*testkit.Graph
-	t    *testing.T
+	t    testing.TB
 	uuid uuid.UUID
 	// home, if set, is the table's directory outside the root.
 	home string
@@ -129,19 +129,19 @@ func (f *foreign) put(suffix string, content []byte) (location string) {
 }
 
 // batchOf makes rows from a JSON array of objects.
-func batchOf(t *testing.T, schema *iceberg.Schema, withIDs bool, rows string) arrow.RecordBatch {
+func batchOf(t testing.TB, schema *iceberg.Schema, withIDs bool, rows string) arrow.RecordBatch {
 	form, err := table.SchemaToArrowSchema(schema, nil, withIDs, false)
 	require.NoError(t, err)
 	return arrowRows(t, form, rows)
 }
 
-func arrowRows(t *testing.T, form *arrow.Schema, rows string) arrow.RecordBatch {
+func arrowRows(t testing.TB, form *arrow.Schema, rows string) arrow.RecordBatch {
 	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, form, strings.NewReader(rows))
 	require.NoError(t, err, rows)
 	return batch
 }
 
-func parquetOf(t *testing.T, batch arrow.RecordBatch, options ...parquet.WriterProperty) []byte {
+func parquetOf(t testing.TB, batch arrow.RecordBatch, options ...parquet.WriterProperty) []byte {
 	var content bytes.Buffer
 	w, err := pqarrow.NewFileWriter(batch.Schema(), &content, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps())
 	require.NoError(t, err)
@@ -192,7 +192,7 @@ func (f *foreign) deletePositions(like entry, positions ...position) entry {
 	return f.write(batchOf(f.t, schema, true, jsonOf(f.t, positions)), entry{content: iceberg.EntryContentPosDeletes, spec: like.spec, partition: like.partition})
 }
 
-func jsonOf(t *testing.T, value any) string {
+func jsonOf(t testing.TB, value any) string {
 	text, err := json.Marshal(value)
 	require.NoError(t, err)
 	return string(text)
@@ -265,7 +265,15 @@ func (f *foreign) add(entries ...entry) int64 {
 		manifests = append(manifests, f.manifest(metadata, snapshot.SnapshotID, e))
 	}
 	var list bytes.Buffer
-	require.NoError(f.t, iceberg.WriteManifestList(metadata.Version(), &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests))
+	require.NoError(f.t, iceberg.WriteManifestList(metadata.Version(), &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, metadata.NextRowID(), manifests))
+	if metadata.Version() == 3 {
+		snapshot.FirstRowID, snapshot.AddedRows = new(metadata.NextRowID()), new(int64(0))
+		for _, manifest := range manifests {
+			if manifest.FirstRowID() == nil && manifest.ManifestContent() == iceberg.ManifestContentData {
+				*snapshot.AddedRows += manifest.AddedRows() + manifest.ExistingRows()
+			}
+		}
+	}
 	snapshot.ManifestList = f.put(".avro", list.Bytes())
 	f.alter(table.NewAddSnapshotUpdate(snapshot), table.NewSetSnapshotRefUpdate(table.MainBranch, snapshot.SnapshotID, table.BranchRef, 0, 0, 0))
 	return snapshot.SnapshotID
@@ -283,7 +291,7 @@ func (f *foreign) scan(options ...table.ScanOption) []string {
 	return lines
 }
 
-func linesOf(t *testing.T, batch arrow.RecordBatch) []string {
+func linesOf(t testing.TB, batch arrow.RecordBatch) []string {
 	var text strings.Builder
 	require.NoError(t, array.RecordToJSON(batch, &text))
 	return strings.FieldsFunc(text.String(), func(r rune) bool { return r == '\n' })

@@ -24,7 +24,7 @@ import (
 
 var deletingOutside = iceberg.Properties{"graphkeep.delete-outside": "true"}
 
-func writeAt(t *testing.T, location string, content []byte) string {
+func writeAt(t testing.TB, location string, content []byte) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(location), 0o750))
 	require.NoError(t, os.WriteFile(location, content, 0o600))
 	return location

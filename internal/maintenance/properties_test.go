@@ -17,7 +17,7 @@ import (
 	"github.com/graphkeep/graphkeep/contract"
 )
 
-func footerOf(t *testing.T, data iceberg.DataFile) *metadata.FileMetaData {
+func footerOf(t testing.TB, data iceberg.DataFile) *metadata.FileMetaData {
 	stored, err := file.OpenParquetFile(data.FilePath(), false)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, stored.Close()) }()

@@ -245,7 +245,7 @@ func (a *arranger) startGroup(ctx context.Context, batch arrow.RecordBatch) (err
 	}
 	a.writer.rollAt(target)
 	rows, bytes := a.live()
-	return a.writer.parquet.Begin(ctx, splice.Origin{BytesPerRow: float64(bytes) / float64(max(rows, 1))})
+	return a.writer.encoder.Begin(ctx, splice.Origin{BytesPerRow: float64(bytes) / float64(max(rows, 1))})
 }
 
 // partitionOf returns a stand-in for a file in the new partition of a batch's first row.

@@ -94,7 +94,7 @@ func (t *Table) examineEncoding(ctx context.Context, f *File, bytes int64) (stri
 	if err != nil {
 		return "", err
 	}
-	m := &merger{table: t, layout: layout, out: out}
+	m := &merger{table: t, layout: layout, out: out, joiner: out}
 	defer m.closeAll()
 	if err := m.add(ctx, readySource{source: source{File: f}}); err != nil {
 		return "", err

@@ -1,4 +1,4 @@
-// Package tables reads and changes Iceberg v2 tables of Parquet files. It reaches files only
+// Package tables reads and changes Iceberg tables of Parquet and Avro files. It reaches files only
 // through Files, and knows no catalog. A change writes new files and returns the table as it would
 // then be; nothing takes effect until a warehouse commits the result.
 package tables

@@ -93,7 +93,9 @@ func addMetrics(
 		if c.ID == 0 {
 			continue // it is a part of a variant
 		}
-		sizes[c.ID] = c.Bytes
+		if c.Bytes > 0 {
+			sizes[c.ID] = c.Bytes
+		}
 		mode := modes[c.ID]
 		if c.Repeated || mode == noMetrics {
 			continue

@@ -130,7 +130,7 @@ type Run struct {
 	ID        string `json:"id"`
 }
 
-var runInName = regexp.MustCompile(`\.([0-9a-f]{8})-([0-9A-Z]{10})\.data\.parquet$`)
+var runInName = regexp.MustCompile(`\.([0-9a-f]{8})-([0-9A-Z]{10})\.data\.(?:parquet|avro)$`)
 
 func newRun(order Order) Run {
 	if order.None() {
@@ -149,11 +149,12 @@ func (f *File) Run() Run {
 	return Run{parts[1], parts[2]}
 }
 
-func (r Run) suffix() string {
+// tag is the run's part of its files' names.
+func (r Run) tag() string {
 	if r == (Run{}) {
-		return dataSuffix
+		return ""
 	}
-	return "." + r.Signature + "-" + r.ID + dataSuffix
+	return "." + r.Signature + "-" + r.ID
 }
 
 // Range holds the least and the greatest value of a column in a file, as keys that compare as the values do.

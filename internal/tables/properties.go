@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"math"
 	"strconv"
 	"strings"
 
@@ -21,15 +22,15 @@ var codecs = map[string]compress.Compression{
 	"uncompressed": compress.Codecs.Uncompressed, "none": compress.Codecs.Uncompressed,
 }
 
-// parquetProperties reads the table properties that shape a Parquet file, and keeps the first fault.
-type parquetProperties struct {
+// fileProperties reads the table properties that shape a file, and keeps the first fault.
+type fileProperties struct {
 	props iceberg.Properties
 	// prefixes are tried in order.
 	prefixes []string
 	err      error
 }
 
-func (p *parquetProperties) text(name string) (key, value string) {
+func (p *fileProperties) text(name string) (key, value string) {
 	for _, prefix := range p.prefixes {
 		if value := strings.TrimSpace(p.props[prefix+name]); value != "" {
 			return prefix + name, value
@@ -38,14 +39,14 @@ func (p *parquetProperties) text(name string) (key, value string) {
 	return "", ""
 }
 
-func (p *parquetProperties) refuse(key, value, must string) {
+func (p *fileProperties) refuse(key, value, must string) {
 	if p.err == nil {
 		p.err = fault.Invalid("the table property %.100s is %.32q, and must be %s", key, value, must)
 	}
 }
 
 // size is 0 for a property that is not set.
-func (p *parquetProperties) size(name string) int {
+func (p *fileProperties) size(name string) int {
 	key, value := p.text(name)
 	n, err := strconv.Atoi(value)
 	if value != "" && (err != nil || n <= 0) {
@@ -54,12 +55,26 @@ func (p *parquetProperties) size(name string) int {
 	return n
 }
 
-func (p *parquetProperties) is(name, word string) bool {
+// level is the codec's, which lies between two others, or else the usual one.
+func (p *fileProperties) level(least, most, usual int) int {
+	key, value := p.text("compression-level")
+	if value == "" {
+		return usual
+	}
+	level, err := strconv.Atoi(value)
+	if err != nil || level < least || level > most {
+		p.refuse(key, value, "a level of the table's codec")
+		return usual
+	}
+	return level
+}
+
+func (p *fileProperties) is(name, word string) bool {
 	_, value := p.text(name)
 	return strings.EqualFold(value, word)
 }
 
-func (p *parquetProperties) codec() (compress.Compression, *int) {
+func (p *fileProperties) codec() (compress.Compression, *int) {
 	key, name := p.text("compression-codec")
 	codec, known := codecs[strings.ToLower(name)]
 	if name == "" {
@@ -67,18 +82,16 @@ func (p *parquetProperties) codec() (compress.Compression, *int) {
 	} else if !known {
 		p.refuse(key, name, "a codec that can be written: zstd, snappy, gzip, brotli, lz4, lz4_raw or uncompressed")
 	}
-	key, value := p.text("compression-level")
-	if value == "" {
+	switch _, level := p.text("compression-level"); {
+	case level == "":
 		return codec, nil
+	case codec == compress.Codecs.Gzip:
+		return codec, new(p.level(-1, 9, -1))
 	}
-	level, err := strconv.Atoi(value)
-	if err != nil || codec == compress.Codecs.Gzip && (level < -1 || level > 9) {
-		p.refuse(key, value, "a level of the table's codec")
-	}
-	return codec, &level
+	return codec, new(p.level(math.MinInt, math.MaxInt, 1))
 }
 
-func (p *parquetProperties) column(name string) (options splice.ColumnOptions) {
+func (p *fileProperties) column(name string) (options splice.ColumnOptions) {
 	options.NoBounds = p.is("stats-enabled.column."+name, "false")
 	options.NoDictionary = p.is("dict-encoding-enabled.column."+name, "false")
 	if !p.is("bloom-filter-enabled.column."+name, "true") {
@@ -96,7 +109,7 @@ func (p *parquetProperties) column(name string) (options splice.ColumnOptions) {
 
 // fileOptions is how the table wants its data files, or its delete files, to be written.
 func (t *Table) fileOptions(content iceberg.ManifestEntryContent) (splice.Options, error) {
-	p := parquetProperties{props: t.props, prefixes: []string{"write.parquet."}}
+	p := fileProperties{props: t.props, prefixes: []string{"write.parquet."}}
 	options := splice.Options{Columns: map[int]splice.ColumnOptions{}}
 	if content == iceberg.EntryContentData {
 		for _, id := range primitiveIDs(t.schema.Fields(), true) {

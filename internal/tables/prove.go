@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -25,7 +26,7 @@ func unproven(why string) error {
 // prove reads the file back from storage, and checks it against the rows that were read for it
 // and against its manifest entry.
 func (w *Writer) prove(entry iceberg.DataFile, written *splice.Summary) error {
-	found, err := w.table.audit(w.ctx, entry.FilePath())
+	found, err := w.readBack(entry)
 	if misstated, is := errors.AsType[*splice.Misstatement](err); is {
 		return unproven(misstated.Error())
 	}
@@ -39,6 +40,24 @@ func (w *Writer) prove(entry iceberg.DataFile, written *splice.Summary) error {
 		return unproven(claim)
 	}
 	return nil
+}
+
+func (w *Writer) readBack(entry iceberg.DataFile) (*splice.Summary, error) {
+	if w.format == iceberg.AvroFile {
+		return w.table.survey(w.ctx, w.table.FileOf(entry), w.schema)
+	}
+	return w.table.audit(w.ctx, entry.FilePath())
+}
+
+// survey describes some columns of a file, as the table's readers find them.
+func (t *Table) survey(ctx context.Context, f *File, columns *iceberg.Schema) (*splice.Summary, error) {
+	layout, err := layoutOf(columns)
+	if err != nil {
+		return nil, err
+	}
+	survey := layout.NewSurvey()
+	err = t.ReadColumns(ctx, f, columns, func(_ int64, batch arrow.RecordBatch) error { return survey.Add(batch) })
+	return survey.Summary(), err
 }
 
 func (t *Table) audit(ctx context.Context, location string) (*splice.Summary, error) {

@@ -68,13 +68,19 @@ func (t *Table) open(ctx context.Context, s source) (storage.Reader, error) {
 	return t.Files.Open(ctx, s.Path)
 }
 
-// fileReader gives one Parquet file's rows in the form of a table schema,
+// storedRows gives a file's rows with the columns and types that it stores.
+type storedRows interface {
+	Read() (arrow.RecordBatch, error)
+	Release()
+}
+
+// fileReader gives one file's rows in the form of a table schema,
 // matching columns by field id.
 type fileReader struct {
 	table   *Table
 	file    storage.Reader
 	checked *splice.Checked
-	records pqarrow.RecordReader
+	records storedRows
 	// wanted and form are the schema to give.
 	wanted     []iceberg.NestedField
 	form       *arrow.Schema
@@ -106,6 +112,10 @@ func (t *Table) reader(ctx context.Context, s source, wanted *iceberg.Schema, li
 
 func (r *fileReader) start(ctx context.Context, s source, limit int64) (err error) {
 	defer guard(&err)
+	if s.isAvro() {
+		r.records, err = newAvroRows(s.File, r.file, r.file.Size(), limit)
+		return err
+	}
 	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
 	properties.BufferedStreamEnabled, properties.BufferSize = s.fetched == nil, 256<<10
 	section := io.NewSectionReader(r.checked, 0, r.file.Size())
@@ -237,9 +247,13 @@ func (f *File) checkRows(stored int64) error {
 		path.Base(f.Path), plural.Count(stored, "row"), f.Rows)
 }
 
-// CheckRows reads the footers of files, and refuses any whose manifest entry has another number of rows.
+// CheckRows counts the rows of files, by their footers if they have them, and refuses any whose manifest entry
+// has another number.
 func (t *Table) CheckRows(ctx context.Context, files []*File) error {
 	_, err := pipeline.Map(ctx, files, readers, func(ctx context.Context, f *File) (struct{}, error) {
+		if f.isAvro() {
+			return struct{}{}, t.ReadColumns(ctx, f, iceberg.NewSchema(0), func(int64, arrow.RecordBatch) error { return nil })
+		}
 		r, err := t.reader(ctx, source{File: f}, iceberg.NewSchema(0), 1)
 		if err == nil {
 			r.close()
@@ -336,7 +350,7 @@ func (t *Table) ReadColumns(
 	return t.read(ctx, s, columns, visit)
 }
 
-// ReadRow returns a batch of the one row.
+// ReadRow returns a batch of one row of a Parquet file.
 func (t *Table) ReadRow(ctx context.Context, f *File, position int64) (_ arrow.RecordBatch, err error) {
 	s, err := t.fetch(ctx, f)
 	if err != nil {
@@ -349,7 +363,7 @@ func (t *Table) ReadRow(ctx context.Context, f *File, position int64) (_ arrow.R
 	defer r.close()
 	defer t.describe(&err, "a data file")
 	defer guard(&err)
-	if err := r.records.SeekToRow(position); err != nil {
+	if err := r.records.(pqarrow.RecordReader).SeekToRow(position); err != nil {
 		return nil, cmp.Or(r.checked.Err(), err)
 	}
 	return r.next(ctx)

@@ -70,7 +70,10 @@ func (r rewrite) merge(ctx context.Context, unsuited error) (Rewritten, error) {
 	}
 	defer w.Abort()
 	w.rollAt(r.target)
-	m := &merger{table: t, layout: w.layout, out: w.parquet, dropped: r.dropped, unsuited: unsuited}
+	m := &merger{table: t, layout: w.layout, out: w.encoder, dropped: r.dropped, unsuited: unsuited}
+	if m.joiner, _ = w.encoder.(*splice.Writer); m.joiner == nil {
+		m.unsuited = errToAvro
+	}
 	defer m.closeAll()
 	if err := m.addAll(ctx, sources); err != nil {
 		return Rewritten{}, err
@@ -81,9 +84,11 @@ func (r rewrite) merge(ctx context.Context, unsuited error) (Rewritten, error) {
 
 // merger feeds one file's sources to its writer.
 type merger struct {
-	table   *Table
-	layout  *splice.Layout
-	out     *splice.Writer
+	table  *Table
+	layout *splice.Layout
+	out    encoder
+	// joiner is out, if that takes pages.
+	joiner  *splice.Writer
 	dropped Positions
 	// unsuited, if set, is why every source goes through Arrow.
 	unsuited error
@@ -121,14 +126,17 @@ func (m *merger) addAll(ctx context.Context, files []*File) error {
 		if err = cmp.Or(context.Cause(ctx), err); err != nil {
 			return err
 		}
-		m.closeUnless(m.out.Holds)
+		m.closeUnless(m.joiner.Holds)
 	}
 	return nil
 }
 
 func (m *merger) parse(s *readySource, file io.ReaderAt, size int64) (err error) {
 	defer guard(&err)
-	if s.unsuited = m.unsuited; s.unsuited != nil {
+	if s.unsuited = m.unsuited; s.isAvro() {
+		s.unsuited = errFromAvro
+	}
+	if s.unsuited != nil {
 		return nil
 	}
 	projection := m.table.projectionOf(s.File)
@@ -160,7 +168,7 @@ func (m *merger) add(ctx context.Context, s readySource) error {
 		}
 	}
 	if s.unsuited == nil {
-		return m.out.Append(ctx, s.pages, m.dropped[s.Path])
+		return m.joiner.Append(ctx, s.pages, m.dropped[s.Path])
 	}
 	m.result.Fallbacks++
 	m.result.Fallback = cmp.Or(m.result.Fallback, s.unsuited)

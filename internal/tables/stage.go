@@ -18,7 +18,7 @@ var ErrUnwritable = errors.New("storage refused a write")
 
 // Stage remembers the new files of a change, for its commit. It is safe for concurrent use.
 type Stage struct {
-	// proves says that each Parquet file is read back and checked.
+	// proves says that each data or delete file is read back and checked.
 	proves bool
 
 	mu   sync.Mutex
@@ -29,7 +29,7 @@ type Stage struct {
 func NewStage() *Stage { return &Stage{} }
 
 // NewRewriteStage is NewStage for files that will take the place of others. Each of its
-// Parquet files is read back, and refused unless it holds its rows and its figures are true.
+// files of rows is read back, and refused unless it holds its rows and its figures are true.
 func NewRewriteStage() *Stage { return &Stage{proves: true} }
 
 // Keys returns the keys of the files completed so far.

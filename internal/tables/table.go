@@ -136,8 +136,8 @@ func (t *Table) Rewritable(contents *Contents) error {
 		case file.Rows < 0:
 			return fault.Invalid("the manifest entry of the file %.100q does not say how many rows it holds",
 				path.Base(file.Path))
-		case !file.isParquet() && (!file.Vector() || !t.Version().HasVectors()):
-			return fault.Invalid("the table holds %.16q files, and only Parquet can be rewritten",
+		case !file.readable() && (!file.Vector() || !t.Version().HasVectors()):
+			return fault.Invalid("the table holds %.16q files, and only Parquet and Avro can be rewritten",
 				file.Data.FileFormat())
 		case len(file.Data.KeyMetadata()) > 0:
 			return fault.Invalid("the table holds encrypted files")

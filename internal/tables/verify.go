@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -69,7 +68,7 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	case f.Vector():
 		_, err := t.readVector(ctx, f)
 		return nil, err
-	case !f.isParquet() || t.checkTypes() != nil:
+	case !f.readable() || t.checkTypes() != nil:
 		return nil, ErrUnread
 	}
 	var problem, remedy string
@@ -90,7 +89,7 @@ func (t *Table) verifyFile(ctx context.Context, f *File, deep bool) (*FileFault,
 	return &FileFault{problem, remedy}, nil
 }
 
-func (f *File) isParquet() bool { return f.hasFormat(iceberg.ParquetFile) }
+func (f *File) readable() bool { return f.hasFormat(iceberg.ParquetFile) || f.isAvro() }
 
 func (f *File) hasFormat(format iceberg.FileFormat) bool {
 	return strings.EqualFold(string(f.Data.FileFormat()), string(format))
@@ -102,16 +101,11 @@ func (t *Table) verifyValues(ctx context.Context, f *File) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	layout, err := layoutOf(schema)
+	found, err := t.survey(ctx, f, schema)
 	if err != nil {
 		return "", err
 	}
-	survey := layout.NewSurvey()
-	add := func(_ int64, batch arrow.RecordBatch) error { return survey.Add(batch) }
-	if err := t.ReadColumns(ctx, f, schema, add); err != nil {
-		return "", err
-	}
-	if claim := falseClaim(f.Data, schema, survey.Summary(), false); claim != "" {
+	if claim := falseClaim(f.Data, schema, found, false); claim != "" {
 		return claim, nil
 	}
 	// Other writers follow other rules for the bounds in a footer.

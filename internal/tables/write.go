@@ -13,8 +13,9 @@ import (
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
-// The ends of the names of Parquet files. The first release's data files have no word before ".parquet".
+// The ends of the names of files. The first release's data files have no word before ".parquet".
 const (
+	avroSuffix    = ".data.avro"
 	dataSuffix    = ".data.parquet"
 	deletesSuffix = ".deletes.parquet"
 )
@@ -57,7 +58,7 @@ func layoutOf(schema *iceberg.Schema) (*splice.Layout, error) {
 	return layout, err
 }
 
-// fileKind says what sort of Parquet file to write.
+// fileKind says what sort of file to write.
 type fileKind struct {
 	content iceberg.ManifestEntryContent
 	// like is a file of the same partition, and nil for an unpartitioned table.
@@ -73,7 +74,16 @@ type fileKind struct {
 	rewritten bool
 }
 
-// Writer writes one Parquet file of a table.
+// encoder turns rows into files of one format. Its methods are described at splice.Writer.
+type encoder interface {
+	RollAt(bytes int64, roll func(*splice.Summary) (io.Writer, error))
+	Begin(ctx context.Context, origin splice.Origin) error
+	Write(ctx context.Context, batch arrow.RecordBatch) error
+	Flush(ctx context.Context) error
+	Close(ctx context.Context) (*splice.Summary, error)
+}
+
+// Writer writes one file of a table.
 type Writer struct {
 	fileKind
 	// ctx is the writer's for its whole life, as it is its file's.
@@ -82,9 +92,12 @@ type Writer struct {
 	schema *iceberg.Schema
 	modes  map[int]metricsMode
 	layout *splice.Layout
+	format iceberg.FileFormat
+	// suffix ends the names of its files.
+	suffix string
 
 	file    *StagedFile
-	parquet *splice.Writer
+	encoder encoder
 	rows    int64
 	// rolled holds the files that were ended at the target size.
 	rolled []iceberg.DataFile
@@ -96,34 +109,49 @@ func (t *Table) NewWriter(ctx context.Context, stage *Stage, like *File) (*Write
 }
 
 func (t *Table) newWriter(ctx context.Context, stage *Stage, kind fileKind) (*Writer, error) {
-	w, suffix := &Writer{fileKind: kind, ctx: ctx, table: t, schema: t.schema}, kind.run.suffix()
+	w := &Writer{fileKind: kind, ctx: ctx, table: t, schema: t.schema, format: iceberg.ParquetFile, suffix: dataSuffix}
 	if kind.content == iceberg.EntryContentData {
 		w.modes = t.metricsModes(kind.keys)
 		w.modes[iceberg.RowIDFieldID], w.modes[iceberg.LastUpdatedSequenceNumberFieldID] = noMetrics, noMetrics
 	} else {
 		// Whole paths as bounds let a reader skip the file.
-		w.schema, suffix = iceberg.PositionalDeleteSchema, deletesSuffix
+		w.schema, w.suffix = iceberg.PositionalDeleteSchema, deletesSuffix
 		w.modes = map[int]metricsMode{pathField: fullBounds, positionField: fullBounds}
 	}
 	if kind.rewritten {
 		w.schema = t.rewrittenSchema()
 	}
-	options, err := t.fileOptions(kind.content)
-	if err != nil {
-		return nil, err
+	if kind.rewritten && t.wantsAvro() {
+		w.format, w.suffix = iceberg.AvroFile, avroSuffix
 	}
-	options.Reencode = kind.reencode
+	var err error
 	if w.layout, err = layoutOf(w.schema); err != nil {
 		return nil, err
 	}
-	if w.file, err = stage.Create(ctx, t.Files, t.NewKey(DataFolder, suffix)); err != nil {
+	if w.file, err = w.create(stage); err != nil {
 		return nil, err
 	}
-	if w.parquet, err = w.layout.NewWriter(w.file, options); err != nil {
+	if w.encoder, err = w.newEncoder(); err != nil {
 		w.Abort()
 		return nil, err
 	}
 	return w, nil
+}
+
+func (w *Writer) create(stage *Stage) (*StagedFile, error) {
+	return stage.Create(w.ctx, w.table.Files, w.table.NewKey(DataFolder, w.run.tag()+w.suffix))
+}
+
+func (w *Writer) newEncoder() (encoder, error) {
+	if w.format == iceberg.AvroFile {
+		return newAvroEncoder(w)
+	}
+	options, err := w.table.fileOptions(w.content)
+	if err != nil {
+		return nil, err
+	}
+	options.Reencode = w.reencode
+	return w.layout.NewWriter(w.file, options)
 }
 
 // Path is the location that the table's manifests will give the file.
@@ -138,7 +166,7 @@ func (w *Writer) Bytes() int64 { return w.file.Size }
 // Write appends rows.
 func (w *Writer) Write(batch arrow.RecordBatch) error {
 	w.rows += batch.NumRows()
-	return w.parquet.Write(w.ctx, batch)
+	return w.encoder.Write(w.ctx, batch)
 }
 
 // WriteGroup appends rows and ends the row group, and so keeps none of them in memory.
@@ -146,7 +174,7 @@ func (w *Writer) WriteGroup(batch arrow.RecordBatch) error {
 	if err := w.Write(batch); err != nil {
 		return err
 	}
-	return w.parquet.Flush(w.ctx)
+	return w.encoder.Flush(w.ctx)
 }
 
 // Abort discards the file, unless it was closed.
@@ -154,7 +182,7 @@ func (w *Writer) Abort() { w.file.Abort() }
 
 // Close completes the file and describes it for a manifest. If its stage proves files, it reads the file back.
 func (w *Writer) Close() (iceberg.DataFile, error) {
-	written, err := w.parquet.Close(w.ctx)
+	written, err := w.encoder.Close(w.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -166,12 +194,12 @@ const MinRolledBytes = 64 << 10
 
 // rollAt makes the writer end its file at about a size, and go on in another.
 func (w *Writer) rollAt(bytes int64) {
-	w.parquet.RollAt(max(bytes, MinRolledBytes), func(written *splice.Summary) (io.Writer, error) {
+	w.encoder.RollAt(max(bytes, MinRolledBytes), func(written *splice.Summary) (io.Writer, error) {
 		entry, err := w.complete(written)
 		if err != nil {
 			return nil, err
 		}
-		next, err := w.file.stage.Create(w.ctx, w.table.Files, w.table.NewKey(DataFolder, w.run.suffix()))
+		next, err := w.create(w.file.stage)
 		if err != nil {
 			return nil, err
 		}
@@ -217,7 +245,7 @@ func (t *Table) newEntry(
 }
 
 func (w *Writer) entry(written *splice.Summary) (iceberg.DataFile, error) {
-	entry, err := w.table.newEntry(w.like, w.content, iceberg.ParquetFile, w.file, written.Rows)
+	entry, err := w.table.newEntry(w.like, w.content, w.format, w.file, written.Rows)
 	if err != nil {
 		return nil, err
 	}

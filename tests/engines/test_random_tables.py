@@ -17,8 +17,9 @@ def cases(short, long):
     return [*(pytest.param(*case) for case in short), *(pytest.param(*case, marks=pytest.mark.long) for case in rest)]
 
 
-def numbers(short, long):
-    return cases([(number,) for number in short], [(number,) for number in long])
+def tables(short, long):
+    """Takes the numbers of the tables of each format version."""
+    return cases(*([(n, version) for version, numbers in part.items() for n in numbers] for part in (short, long)))
 
 
 @pytest.fixture
@@ -46,9 +47,11 @@ def check_in_pyiceberg(graph, model, seed):
     assert examiner.wrong_answers(sources & snapshot(graph, model.name).paths()) == []
 
 
-@pytest.mark.parametrize("number", numbers(range(7), range(20)))
-def test_mixed_table_in_pyiceberg(graph, seed, number):
-    check_in_pyiceberg(graph, mixed_table(graph, seed, number), seed)
+@pytest.mark.parametrize(
+    ("number", "version"), tables({1: [3], 2: range(7), 3: [2]}, {1: range(0, 20, 3), 2: range(20), 3: range(1, 20, 3)})
+)
+def test_mixed_table_in_pyiceberg(graph, seed, number, version):
+    check_in_pyiceberg(graph, mixed_table(graph, seed, number, version=version), seed)
 
 
 @pytest.mark.parametrize(
@@ -70,14 +73,16 @@ def test_keys_of_any_cardinality(graph, seed, kind, cardinality, shared):
     check_in_pyiceberg(graph, keyed_table(graph, seed, field.field_type, cardinality, shared), seed)
 
 
-@pytest.mark.parametrize("number", numbers([22], range(20, 28)))
-def test_mixed_table_in_spark_and_trino(graph, spark, trino, seed, number):
-    model = mixed_table(graph, seed, number, for_java=True)
+@pytest.mark.parametrize(("number", "version"), tables({2: [22]}, {1: [21], 2: range(20, 28), 3: [22, 26]}))
+def test_mixed_table_in_spark_and_trino(graph, spark, trino, seed, number, version):
+    model = mixed_table(graph, seed, number, for_java=True, version=version)
     filters = filters_for(model, Random(seed))
     # Spark cannot read a file that has a time of day, even in a dropped column.
     schemas = model.table.schemas().values()
     has_time = any(schema.find_type(field_id) == t.TimeType() for schema in schemas for field_id in schema.field_ids)
-    engines = [trino] if has_time else [spark, trino]
+    engines = [engine for engine, able in ((spark, not has_time), (trino, version < 3)) if able]
+    if not engines:
+        pytest.skip("this Trino reads no table of format version 3, and Spark none with a time of day")
     examiners = {engine.name: Examiner(SQLReader(engine), model, filters) for engine in engines}
     sources = snapshot(graph, model.name).paths()
 

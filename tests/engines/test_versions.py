@@ -1,6 +1,7 @@
-"""Spark writes tables of format versions 1 and 3, and judges them after Graphkeep has maintained them."""
+"""Spark writes tables of format versions 1 and 3, and of Avro files, and judges them once they are maintained."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -16,13 +17,13 @@ class Maintained:
     def __init__(self, graph=None, lake=None):
         self.graph, self.lake = graph, lake
 
-    def optimize(self):
+    def optimize(self, joined=True):
         if self.graph:
-            assert self.graph.optimize("t").tables["t"].arrow_fallbacks == 0
+            assert (self.graph.optimize("t").tables["t"].arrow_fallbacks == 0) == joined
         else:
             outcome = self.lake.by_file().outcome("optimize", "db.t")
             assert outcome["outcome"] == "optimized"
-            assert not outcome.get("arrow_fallbacks")
+            assert (not outcome.get("arrow_fallbacks")) == joined
 
     def cluster(self):
         flags = ("--cluster-by", "name,id", "--all")
@@ -73,8 +74,8 @@ def churn(spark, first):
     )
 
 
-def answers(spark, columns="*"):
-    return [spark.sql(f"SELECT {columns} FROM t WHERE {where} ORDER BY id") for where in ("true", *FILTERS)]
+def answers(spark, columns="*", more=()):
+    return [spark.sql(f"SELECT {columns} FROM t WHERE {where} ORDER BY id") for where in ("true", *FILTERS, *more)]
 
 
 @pytest.mark.parametrize("first_version", [pytest.param(3, marks=pytest.mark.long), 2])
@@ -130,6 +131,57 @@ def test_version_1_stays_version_1_and_keeps_its_statistics(maintained, spark_se
     assert [file["snapshot-id"] for file in metadata["statistics"]] == [metadata["current-snapshot-id"]]
     churn(spark, 200)
     spark.sql("CALL system.rewrite_data_files(table => 'db.t', options => map('rewrite-all', 'true'))")
+
+
+RICH_COLUMNS = {
+    "yes": ("BOOLEAN", "id % 3 = 0"),
+    "ratio": ("FLOAT", "CAST(elt(CAST(id % 4 + 1 AS INT), 'NaN', '-0.0', '0.1', '-Infinity') AS FLOAT)"),
+    "price": ("DECIMAL(9, 0)", "CAST(id - 75 AS DECIMAL(9, 0))"),
+    "`größe 1`": ("DECIMAL(38, 10)", "CAST(-1234567890123456789012345.5 * (id - 3) AS DECIMAL(38, 10))"),
+    "at": ("TIMESTAMP", "timestamp_micros(id * 1000000007 - 5)"),
+    "local": ("TIMESTAMP_NTZ", "CAST(timestamp_micros(id) AS TIMESTAMP_NTZ)"),
+    "raw": ("BINARY", "if(id % 5 = 0, NULL, CAST(repeat('é', CAST(id % 3 AS INT)) AS BINARY))"),
+    "items": ("ARRAY<STRUCT<n: INT>>", "slice(array(struct(1), NULL, struct(NULL)), 1, CAST(id % 4 AS INT))"),
+    "tags": ("MAP<STRING, INT>", "if(id % 7 = 0, NULL, map('z', 1, 'a', NULL, 'm', 3))"),
+    "codes": ("MAP<INT, ARRAY<STRING>>", "map(9, array('x'), 2, array())"),
+}
+
+
+@pytest.mark.parametrize(
+    ("version", "wanted", "codec"),
+    [
+        (2, "avro", "gzip"),
+        *(pytest.param(*c, marks=pytest.mark.long) for c in [(3, "avro", "zstd"), (2, "parquet", "snappy")]),
+    ],
+)
+def test_avro_files_are_rewritten_in_the_format_that_the_table_asks_for(
+    maintained, spark_session, version, wanted, codec
+):
+    spark = spark_session
+    create(spark, version, f"{MERGE_ON_READ}, 'write.avro.compression-codec' = '{codec}'")
+    spark.sql(f"INSERT INTO t {rows(1000, 1010)}")
+    if codec == "snappy":
+        spark.sql("ALTER TABLE t SET TBLPROPERTIES ('write.parquet.bloom-filter-enabled.column.ratio' = 'true')")
+    spark.sql("ALTER TABLE t SET TBLPROPERTIES ('write.format.default' = 'avro')")
+    churn(spark, 0)
+    spark.sql(f"ALTER TABLE t ADD COLUMNS ({', '.join(f'{name} {kind}' for name, (kind, _) in RICH_COLUMNS.items())})")
+    values = ", ".join(value for _, value in RICH_COLUMNS.values())
+    spark.sql(f"INSERT INTO t SELECT *, {values} FROM ({rows(100, 160)})")
+    spark.sql("DELETE FROM t WHERE id IN (101, 150)")
+    spark.sql("ALTER TABLE t RENAME COLUMN raw TO bytes")
+    spark.sql(f"ALTER TABLE t SET TBLPROPERTIES ('write.format.default' = '{wanted}')")
+
+    def read():
+        columns = "to_json(struct(*))" + (", _row_id, _last_updated_sequence_number" if version == 3 else "")
+        filters = ("isnan(ratio)", "ratio = 0", "price < 30", "at > TIMESTAMP '1970-01-02'", "bytes IS NULL")
+        return answers(spark, columns, filters)
+
+    before = read()
+    assert all(before)
+    for step in (partial(maintained.optimize, joined=False), maintained.cluster, maintained.clean_and_verify):
+        step()
+        assert read() == before
+        assert spark.sql("SELECT file_format, count(*) FROM db.t.files GROUP BY 1") == [(wanted.upper(), 2)]
 
 
 VARIANTS = ['{"a": 1, "b": [1.5, "x"]}', '{"a": "text"}', "null", "7", '{"a": 2, "c": {"d": null}}']
@@ -201,5 +253,18 @@ def test_shapes_keep_their_values(graph, spark):
     query = "SELECT id, ST_AsBinary(g), ST_AsBinary(h), _row_id FROM t ORDER BY id"
     before = spark.sql(query)
     assert graph.optimize("t").tables["t"].arrow_fallbacks == 0
+    graph.assert_sound("t")
+    assert spark.sql(query) == before
+
+
+@pytest.mark.long
+def test_variants_keep_their_values_in_avro(graph, spark):
+    properties = "'format-version' = '3', 'write.format.default' = 'avro'"
+    spark.sql(f"CREATE TABLE t (id BIGINT, nothing VOID, v VARIANT) USING iceberg TBLPROPERTIES ({properties})")
+    for number, text in enumerate(VARIANTS):
+        spark.sql(f"INSERT INTO t VALUES ({number}, NULL, parse_json('{text}')), (-{number} - 1, NULL, NULL)")
+    query = "SELECT id, nothing, to_json(v), v IS NULL, _row_id FROM t ORDER BY id"
+    before = spark.sql(query)
+    graph.optimize("t")
     graph.assert_sound("t")
     assert spark.sql(query) == before

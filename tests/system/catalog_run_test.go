@@ -1,7 +1,9 @@
 package system
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/temporal"
 
@@ -326,4 +329,30 @@ func TestALargeTableOfACatalogIsSpread(t *testing.T) {
 	journals, err := filepath.Glob(filepath.Join(r.root, "graphs", "*", "runs", "*", "*", "*.json"))
 	require.NoError(t, err)
 	require.Empty(t, journals)
+}
+
+func TestACatalogThatRefusesStatisticsGetsTheCommitWithout(t *testing.T) {
+	t.Parallel()
+	l := newLake(t, "a")
+	l.addFiles("a", 2)
+	loaded := l.load("a")
+	statistics := table.StatisticsFile{
+		SnapshotID: loaded.CurrentSnapshot().SnapshotID, StatisticsPath: loaded.Location() + "/metadata/a.stats",
+		BlobMetadata: []table.BlobMetadata{},
+	}
+	_, _, err := l.client.CommitTable(t.Context(), loaded.Identifier(), nil, []table.Update{table.NewSetStatisticsUpdate(statistics)})
+	require.NoError(t, err)
+	l.treat(commitTo("a"), func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte("set-statistics")) {
+			refuseREST(w, r, http.StatusBadRequest, "BadRequestException")
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	result := shell{t: t}.with(l.env("g")...).try("optimize", "--catalog", "g")
+	require.Zero(t, result.code, result.stderr)
+	require.Contains(t, result.stderr, "without the table's statistics")
+	require.Len(t, l.load("a").Metadata().Snapshots(), 2)
+	l.requireWhole()
 }

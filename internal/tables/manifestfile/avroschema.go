@@ -129,20 +129,3 @@ func editType(text json.RawMessage, edit func(avroType) avroType) (json.RawMessa
 	}
 	return json.Marshal(edit(single))
 }
-
-// avroName escapes what Avro does not allow in a name, in the way of Iceberg's Java library.
-func avroName(name string) string {
-	var escaped strings.Builder
-	for i, r := range name {
-		digit := r >= '0' && r <= '9'
-		switch {
-		case digit && i == 0:
-			escaped.WriteString("_" + string(r))
-		case digit, r == '_', r >= 'a' && r <= 'z', r >= 'A' && r <= 'Z':
-			escaped.WriteRune(r)
-		default:
-			fmt.Fprintf(&escaped, "_x%X", r)
-		}
-	}
-	return escaped.String()
-}

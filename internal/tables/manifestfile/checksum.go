@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 // Avro's deflate codec has no checksum, so the files that this package writes carry one in their header's
@@ -37,7 +39,7 @@ func checksumOf(file []byte) (stored, computed []byte) {
 }
 
 // verifyChecksum passes a file whose header promises no checksum.
-func verifyChecksum(h header, file []byte) error {
+func verifyChecksum(h avrofile.Header, file []byte) error {
 	if h.Meta[checksumKey] == nil && h.Meta[checksumTypeKey] == nil {
 		return nil
 	}

@@ -10,30 +10,18 @@ import (
 	"github.com/klauspost/compress/flate"
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/ocf"
+
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 // maxBlockBytes bounds what one block inflates to, as the Avro library's own reader does.
 const maxBlockBytes = 64 << 20
 
-const magic = "Obj\x01"
-
 // An Avro container file is a header and then blocks, each of them an Avro record.
-var (
-	headerSchema = avro.MustParse(`{"type": "record", "name": "header", "fields": [
-		{"name": "magic", "type": {"type": "fixed", "name": "magic", "size": 4}},
-		{"name": "meta", "type": {"type": "map", "values": "bytes"}},
-		{"name": "sync", "type": {"type": "fixed", "name": "sync", "size": 16}}]}`)
-	blockSchema = avro.MustParse(`{"type": "record", "name": "block", "fields": [
-		{"name": "count", "type": "long"},
-		{"name": "data", "type": "bytes"},
-		{"name": "sync", "type": {"type": "fixed", "name": "sync", "size": 16}}]}`)
-)
-
-type header struct {
-	Magic [4]byte           `avro:"magic"`
-	Meta  map[string][]byte `avro:"meta"`
-	Sync  [16]byte          `avro:"sync"`
-}
+var blockSchema = avro.MustParse(`{"type": "record", "name": "block", "fields": [
+	{"name": "count", "type": "long"},
+	{"name": "data", "type": "bytes"},
+	{"name": "sync", "type": {"type": "fixed", "name": "sync", "size": 16}}]}`)
 
 type block struct {
 	Count int64    `avro:"count"`
@@ -43,31 +31,27 @@ type block struct {
 
 // container is an Avro file whose header has been read.
 type container struct {
-	header
+	avrofile.Header
 	blocks []byte
 }
 
 // open reads a file's header, and verifies its checksum if it has one.
 func open(file []byte) (c container, err error) {
-	c.blocks, err = headerSchema.Decode(file, &c.header)
-	if err != nil {
-		return c, fmt.Errorf("read an Avro header: %w", err)
+	if c.Header, c.blocks, err = avrofile.CutHeader(file); err != nil {
+		return c, err
 	}
-	if string(c.Magic[:]) != magic || c.Meta["avro.schema"] == nil {
-		return c, errors.New("not an Avro file")
-	}
-	return c, verifyChecksum(c.header, file)
+	return c, verifyChecksum(c.Header, file)
 }
 
 // suits reports whether records can read the file: it is deflated, of Iceberg format version 2 and of that schema.
 func (c container) suits(schema *avro.Schema) bool {
-	return c.has("avro.schema", schema.String()) &&
-		c.has("avro.codec", deflate{}.Name()) && c.has("format-version", "2")
+	return c.has(avrofile.SchemaKey, schema.String()) &&
+		c.has(avrofile.CodecKey, deflate{}.Name()) && c.has("format-version", "2")
 }
 
 // reader returns the file with its header as it now is.
 func (c container) reader() (io.Reader, error) {
-	head, err := headerSchema.Encode(&c.header)
+	head, err := c.Encode()
 	return io.MultiReader(bytes.NewReader(head), bytes.NewReader(c.blocks)), err
 }
 
@@ -121,15 +105,15 @@ func encode[T any](version Version, schema *avro.Schema, meta map[string][]byte,
 // schemaOf returns the schema of the file that write makes.
 func schemaOf(write func(io.Writer) error) *avro.Schema {
 	var file bytes.Buffer
-	var h header
+	var h avrofile.Header
 	err := write(&file)
 	if err == nil {
-		_, err = headerSchema.Decode(file.Bytes(), &h)
+		h, _, err = avrofile.CutHeader(file.Bytes())
 	}
 	if err != nil {
 		panic(fmt.Sprint("iceberg-go cannot write an empty file: ", err))
 	}
-	return avro.MustParse(string(h.Meta["avro.schema"]))
+	return avro.MustParse(string(h.Meta[avrofile.SchemaKey]))
 }
 
 // deflate is Avro's codec of that name, with its state reused from block to block.

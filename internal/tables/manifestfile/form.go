@@ -10,6 +10,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 	"github.com/twmb/avro"
+
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 // form is how the entries of one partition spec are written in Avro.
@@ -28,7 +30,7 @@ func (p Partitioning) form(version Version) (form, error) {
 	}
 	fields := make([]avroField, len(p))
 	for i, field := range p {
-		name := avroName(field.Name)
+		name := avrofile.Name(field.Name)
 		for name == "" || slices.Contains(f.names, name) {
 			name += "_"
 		}
@@ -55,7 +57,7 @@ func (p Partitioning) form(version Version) (form, error) {
 
 func avroTypeOf(field iceberg.NestedField) avroType {
 	// Each fixed type has a name of its own, since not every engine can read one that two fields share.
-	fixed := avroType{Type: "fixed", Name: avroName(fmt.Sprint("fixed_of_", field.ID))}
+	fixed := avroType{Type: "fixed", Name: avrofile.Name(fmt.Sprint("fixed_of_", field.ID))}
 	switch kind := field.Type.(type) {
 	case iceberg.BooleanType, iceberg.Int64Type, iceberg.Float32Type, iceberg.Float64Type, iceberg.StringType:
 		return avroType{Type: kind.String()} // Avro and Iceberg call these the same
@@ -78,7 +80,7 @@ func avroTypeOf(field iceberg.NestedField) avroType {
 	case iceberg.UUIDType:
 		fixed.Size, fixed.LogicalType = new(16), "uuid"
 	case iceberg.DecimalType:
-		fixed.Size, fixed.LogicalType = new(decimalLength(kind)), "decimal"
+		fixed.Size, fixed.LogicalType = new(avrofile.DecimalBytes(kind.Precision())), "decimal"
 		fixed.Precision, fixed.Scale = kind.Precision(), new(kind.Scale())
 	default:
 		// An int, or a field of unknown type, whose values are all null.
@@ -147,7 +149,7 @@ func (f form) file(data iceberg.DataFile, values []any) any {
 		case uuid.UUID:
 			value = [16]byte(v)
 		case *big.Int:
-			value = twosComplement(v, decimalLength(f.partitioning[i].Type.(iceberg.DecimalType)))
+			value = twosComplement(v, avrofile.DecimalBytes(f.partitioning[i].Type.(iceberg.DecimalType).Precision()))
 		}
 		partition[f.names[i]] = value
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
+
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 // Partitioning is the fields of a partition spec, each with the type of its values.
@@ -91,7 +93,7 @@ func plainValue(kind iceberg.Type, value any) any {
 
 func unscaled(kind iceberg.DecimalType, value iceberg.Decimal) any {
 	number := value.Val.BigInt()
-	if value.Scale != kind.Scale() || shortestLength(number) > decimalLength(kind) {
+	if value.Scale != kind.Scale() || shortestLength(number) > avrofile.DecimalBytes(kind.Precision()) {
 		return nil
 	}
 	return number
@@ -105,11 +107,6 @@ func bytesOf(v reflect.Value) []byte {
 	content := make([]byte, v.Len())
 	reflect.Copy(reflect.ValueOf(content), v)
 	return content
-}
-
-// decimalLength is how many bytes hold every value of the type.
-func decimalLength(kind iceberg.DecimalType) int {
-	return shortestLength(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(kind.Precision())), nil))
 }
 
 // shortestLength is how many bytes hold a number in two's complement.

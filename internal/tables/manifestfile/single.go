@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 // EncodeFile returns the one Avro record that would add a file to a manifest of version 2 or 3.
@@ -38,7 +40,7 @@ func (p Partitioning) DecodeFile(version Version, record []byte, specID int) (ic
 	if err != nil {
 		return nil, err
 	}
-	c := container{header: header{Magic: [4]byte([]byte(magic)), Meta: map[string][]byte{
+	c := container{Header: avrofile.Header{Magic: [4]byte([]byte(avrofile.Magic)), Meta: map[string][]byte{
 		"avro.schema": []byte(form.schema.String()), "avro.codec": []byte(deflate{}.Name()),
 		"format-version": fmt.Append(nil, int(version)), "content": []byte(content.String()),
 	}}}

@@ -85,7 +85,7 @@ func withChecksum(file []byte) ([]byte, error) {
 		return nil, err
 	}
 	c.Meta[checksumTypeKey], c.Meta[checksumKey] = []byte(checksumType), []byte(blankChecksum)
-	head, err := headerSchema.Encode(&c.header)
+	head, err := c.Encode()
 	if err != nil {
 		return nil, fmt.Errorf("encode a header: %w", err)
 	}

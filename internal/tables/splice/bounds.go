@@ -40,8 +40,13 @@ func (l *leaf) tallyOf(p *page, seen *[]bool) tally {
 	if anyNaN {
 		t.nans = p.nans()
 	}
+	return l.coverZeros(t)
+}
+
+// coverZeros copies the bounds. Engines differ on whether the two zeros are equal, so a bound of zero covers both.
+func (l *leaf) coverZeros(t tally) tally {
+	floats := l.isFloat()
 	t.least, t.greatest = bytes.Clone(t.least), bytes.Clone(t.greatest)
-	// Engines differ on whether the two zeros are equal, so a bound of zero covers both.
 	if floats && t.least != nil && float(t.least) == 0 {
 		t.least[l.width-1] = 0x80
 	}
@@ -49,6 +54,23 @@ func (l *leaf) tallyOf(p *page, seen *[]bool) tally {
 		t.greatest[l.width-1] = 0
 	}
 	return t
+}
+
+// absentZero returns the zero that a set of floats lacks, if it has the other. A dictionary or a Bloom filter needs
+// both: Iceberg's Java reader looks a filter's zero up by its bits, and skips a row group that SQL says matches.
+func (l *leaf) absentZero(has func(value []byte) bool) []byte {
+	if !l.isFloat() {
+		return nil
+	}
+	positive, negative := make([]byte, l.width), make([]byte, l.width)
+	negative[l.width-1] = 0x80
+	switch hasPositive := has(positive); {
+	case hasPositive == has(negative):
+		return nil
+	case hasPositive:
+		return negative
+	}
+	return positive
 }
 
 func (l *leaf) union(a, b tally) tally {
@@ -67,6 +89,14 @@ func (l *leaf) union(a, b tally) tally {
 // sorts, and Java compares UUIDs as signed numbers where the others compare bytes.
 func (l *leaf) bounded(t tally) bool {
 	return t.least != nil && t.nans == 0 && l.isOrdered() && (!l.isUUID() || bytes.Equal(t.least, t.greatest))
+}
+
+// stated leaves out the bounds that may not be stated.
+func (l *leaf) stated(t tally) tally {
+	if !l.bounded(t) {
+		t.least, t.greatest = nil, nil
+	}
+	return t
 }
 
 func (t tally) within(limit int) bool { return max(len(t.least), len(t.greatest)) <= limit }

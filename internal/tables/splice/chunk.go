@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -137,6 +138,10 @@ func (b *chunkBuilder) finish() (finished chunk, err error) {
 			format.PageEncodingStats{PageType: format.DataPage, Encoding: format.Plain, Count: plainPages})
 	}
 	if b.wantsBloom() {
+		hashed := func(value []byte) bool { return slices.Contains(b.hashes, xxhash.Sum64(value)) }
+		if zero := b.leaf.absentZero(hashed); zero != nil {
+			b.hashes = append(b.hashes, xxhash.Sum64(zero))
+		}
 		finished.bloom, err = bloomFilter(b.hashes, b.column.BloomRate, cmp.Or(b.options.BloomBytes, defaultBloomBytes))
 	}
 	return finished, err

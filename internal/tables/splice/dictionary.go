@@ -79,6 +79,11 @@ func (d *dictionary) find(value []byte) int32 {
 	return number
 }
 
+func (d *dictionary) has(value []byte) bool {
+	number, known := d.numbers[maphash.Bytes(dictionarySeed, value)]
+	return known && bytes.Equal(d.entries.at(int(number)), value)
+}
+
 // pays reports whether the values so far take clearly less room with the dictionary than without.
 func (d *dictionary) pays() bool {
 	indexBytes := d.count * bits.Len(uint(d.entries.len())) / 8

@@ -208,6 +208,9 @@ func (e *encoder) finish() (chunk, error) {
 		return chunk{}, err
 	}
 	if e.indexedPages > 0 && e.out.dictionary == nil {
+		if zero := e.leaf.absentZero(e.dictionary.has); zero != nil {
+			e.dictionary.entries.add(zero)
+		}
 		stored, err := e.compress(e.dictionary.entries.data)
 		if err == nil {
 			err = e.setDictionary(stored, e.dictionary.entries.len())

@@ -62,8 +62,8 @@ type Survey struct {
 	leaves  []leaf
 	tallies []tally
 	rows    int64
-	// sum adds up a hash of each row, so it does not depend on their order.
-	sum uint64
+	// sum adds up a hash of each row, so it does not depend on their order, and chain does.
+	sum, chain uint64
 }
 
 // NewSurvey starts with no rows.
@@ -76,6 +76,9 @@ func (s *Survey) Add(batch arrow.RecordBatch) error { return s.AddLive(batch, 0,
 
 // AddLive takes a batch whose first row has a position. SameRows leaves out the rows at the dropped positions.
 func (s *Survey) AddLive(batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap) error {
+	if batch.NumRows() == 0 {
+		return nil
+	}
 	pages, err := shred(s.leaves, batch)
 	if err != nil {
 		return err
@@ -87,7 +90,7 @@ func (s *Survey) AddLive(batch arrow.RecordBatch, first int64, dropped *roaring6
 	}
 	for row, hash := range hashes {
 		if dropped == nil || !dropped.Contains(uint64(first)+uint64(row)) {
-			s.sum, s.rows = s.sum+hash, s.rows+1
+			s.sum, s.chain, s.rows = s.sum+hash, stir(s.chain, hash), s.rows+1
 		}
 	}
 	return nil
@@ -109,14 +112,31 @@ func hashRows(hashes []uint64, l *leaf, p *page) {
 			item += xxhash.Sum64(p.values.at(value))
 			value++
 		}
-		stirred := (hashes[row] ^ item) * 0x9e3779b97f4a7c15
-		hashes[row] = stirred ^ stirred>>29
+		hashes[row] = stir(hashes[row], item)
 	}
 }
 
-// Summary describes the rows so far.
-func (s *Survey) Summary() *Summary {
-	return newSummary(&format.FileMetaData{NumRows: s.rows}, s.leaves, s.tallies, nil)
+func stir(hash, item uint64) uint64 {
+	stirred := (hash ^ item) * 0x9e3779b97f4a7c15
+	return stirred ^ stirred>>29
+}
+
+// Summary describes the rows so far. Its SameRows compares it with another survey's.
+func (s *Survey) Summary() *Summary { return s.summary(s.tallies) }
+
+// Stated is Summary with the bounds that a Writer would state.
+func (s *Survey) Stated() *Summary {
+	tallies := slices.Clone(s.tallies)
+	for i := range tallies {
+		tallies[i] = s.leaves[i].stated(s.leaves[i].coverZeros(tallies[i]))
+	}
+	return s.summary(tallies)
+}
+
+func (s *Survey) summary(tallies []tally) *Summary {
+	summary := newSummary(&format.FileMetaData{NumRows: s.rows}, s.leaves, tallies, nil)
+	summary.digests = [][3]uint64{{s.chain}}
+	return summary
 }
 
 // SameRows reports whether two surveys saw the same rows, in any order.

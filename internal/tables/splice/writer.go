@@ -203,11 +203,10 @@ func (w *Writer) Close(ctx context.Context) (*Summary, error) {
 }
 
 func (w *Writer) closeFile() (*Summary, error) {
-	summary := newSummary(&w.file.footer, w.leaves, w.file.tallies, w.read)
-	for i := range summary.Columns {
-		if !w.leaves[i].bounded(w.file.tallies[i]) {
-			summary.Columns[i].Least, summary.Columns[i].Greatest = nil, nil
-		}
+	tallies := make([]tally, len(w.leaves))
+	for i, t := range w.file.tallies {
+		tallies[i] = w.leaves[i].stated(t)
 	}
+	summary := newSummary(&w.file.footer, w.leaves, tallies, w.read)
 	return summary, w.file.close()
 }

@@ -11,6 +11,7 @@ import json
 import math
 import os
 import struct
+import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ import pyarrow.parquet as pq
 
 EXISTING, ADDED, DELETED = range(3)
 DATA, POSITION_DELETES, EQUALITY_DELETES = range(3)
+LINEAGE_FIELDS = (2147483540, 2147483539)
+# What the two columns of lineage may add to a footer and its indexes, for each row group.
+LINEAGE_FOOTER_BYTES = 512
 
 
 def local(location: str) -> str:
@@ -57,6 +61,8 @@ class LiveFile:
     size: int
     partition: str
     """The spec's id and the partition's values, as text."""
+    lineage_size: int
+    """The part of the size that holds row ids and sequence numbers."""
 
 
 class Snapshot:
@@ -80,7 +86,8 @@ class Snapshot:
             for file in _live(entries):
                 keys = [_stored_key(kind, value) for kind, value in self._partition(manifest, file)]
                 partition = f"{manifest['partition_spec_id']} {keys}"
-                found.append(LiveFile(file["file_path"], file["content"], file["file_size_in_bytes"], partition))
+                size = file["file_size_in_bytes"]
+                found.append(LiveFile(file["file_path"], file["content"], size, partition, _lineage_size(file)))
         return found
 
     def paths(self) -> set[str]:
@@ -120,7 +127,7 @@ class Snapshot:
                 rows = ("total-records", "total-position-deletes", "total-equality-deletes")[file["content"]]
                 totals[rows] += file["record_count"]
                 totals["total-data-files" if file["content"] == DATA else "total-delete-files"] += 1
-                totals["total-files-size"] += file["file_size_in_bytes"]
+                totals["total-files-size"] += file.get("content_size_in_bytes") or file["file_size_in_bytes"]
         for name, stated in self._summary.items():
             if name.startswith("total-"):
                 yield from _differs(name, int(stated), totals[name])
@@ -157,7 +164,13 @@ def _field_types(node: Any) -> Iterator[tuple[int, str]]:
 
 
 def _live(entries: list[Any]) -> list[Any]:
-    return [entry["data_file"] for entry in entries if entry["status"] != DELETED]
+    """Returns the live files. In format version 1 they do not state their content."""
+    return [{"content": DATA} | entry["data_file"] for entry in entries if entry["status"] != DELETED]
+
+
+def _lineage_size(file: Any) -> int:
+    size: int = sum(pair["value"] for pair in file.get("column_sizes") or [] if pair["key"] in LINEAGE_FIELDS)
+    return size and size + LINEAGE_FOOTER_BYTES * len(file["split_offsets"])
 
 
 def _differs(what: str, stated: Any, true: Any) -> Iterator[str]:
@@ -171,7 +184,7 @@ def _count_faults(manifest: Any, length: int, entries: list[Any]) -> Iterator[st
         rows = [entry["data_file"]["record_count"] for entry in entries if entry["status"] == status]
         yield from _differs(f"the number of {word} files", manifest[f"{word}_files_count"], len(rows))
         yield from _differs(f"the number of {word} rows", manifest[f"{word}_rows_count"], sum(rows))
-    for entry in entries:
+    for entry in entries if "sequence_number" in manifest else []:
         number = manifest["sequence_number"] if entry["sequence_number"] is None else entry["sequence_number"]
         if entry["status"] != DELETED and number < manifest["min_sequence_number"]:
             yield f"sequence number {number} is below the stated least"
@@ -292,10 +305,13 @@ def _all_leaves(rows: Any) -> list[_Leaf]:
 
 
 def _file_faults(file: Any, content: bytes, ours: bool) -> Iterator[str]:
+    yield from _differs("the size", file["file_size_in_bytes"], len(content))
+    if file["file_format"] == "PUFFIN":
+        yield from _vector_faults(file, content)
+        return
     parquet = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
     groups = [parquet.read_row_group(index) for index in range(parquet.num_row_groups)]
     rows = pa.concat_tables(groups)
-    yield from _differs("the size", file["file_size_in_bytes"], len(content))
     yield from _differs("the number of rows", file["record_count"], len(rows))
     footers = [parquet.metadata.row_group(index) for index in range(len(groups))]
     for index, leaf in enumerate(_all_leaves(rows)):
@@ -309,6 +325,18 @@ def _file_faults(file: Any, content: bytes, ours: bool) -> Iterator[str]:
     for number, (footer, group) in enumerate(zip(footers, groups, strict=True)):
         for index, leaf in enumerate(_all_leaves(group)):
             yield from _chunk_faults(f"field {leaf.field_id} of row group {number}", footer.column(index), leaf)
+
+
+def _vector_faults(file: Any, content: bytes) -> Iterator[str]:
+    """Compares a deletion vector's entry with its blob and with the Puffin footer."""
+    start, size = file["content_offset"], file["content_size_in_bytes"]
+    blob = content[start : start + size]
+    yield from _differs("the vector's length", int.from_bytes(blob[:4]), size - 8)
+    yield from _differs("the vector's checksum", int.from_bytes(blob[-4:]), zlib.crc32(blob[4:-4]))
+    footer_size = int.from_bytes(content[-12:-8], "little")
+    (listed,) = [b for b in json.loads(content[-12 - footer_size : -12])["blobs"] if b["offset"] == start]
+    yield from _differs("the number of rows", file["record_count"], int(listed["properties"]["cardinality"]))
+    yield from _differs("the data file", file["referenced_data_file"], listed["properties"]["referenced-data-file"])
 
 
 def _entry_faults(file: Any, leaf: _Leaf, size: int, ours: bool) -> Iterator[str]:

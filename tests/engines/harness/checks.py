@@ -25,14 +25,14 @@ def optimize_and_audit(graph: Graph, *tables: str) -> Run:
 
 
 def grown_partitions(before: Snapshot, after: Snapshot) -> list[str]:
-    """Compares the data files that each partition gained with the files that it lost."""
+    """Compares the data files that each partition gained, less their row lineage, with the files that it lost."""
     old, new = before.paths(), after.paths()
     lost: Counter[str] = Counter()
     gained: Counter[str] = Counter()
     for file in before.files():
         lost[file.partition] += file.size if file.path not in new else 0
     for file in after.files():
-        gained[file.partition] += file.size if file.path not in old and file.content == DATA else 0
+        gained[file.partition] += file.size - file.lineage_size if file.path not in old and file.content == DATA else 0
     return [
         f"{lost[partition]} bytes became {size} in partition {partition:.80}"
         for partition, size in gained.items()

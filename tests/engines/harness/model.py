@@ -79,6 +79,9 @@ class Model:
         apart = any(isinstance(kind, t.UUIDType | t.FloatType | t.DoubleType) for kind in kinds)
         self._writer.commit(spec, [[file] for file in files] if apart else [files])
 
+    def upgrade(self, version: int) -> None:
+        self._writer.upgrade(version)
+
     def delete_positions(self, random: Random, share: float) -> None:
         """Deletes a share of the rows of one file."""
         batch = random.choice(self.batches)

@@ -35,12 +35,13 @@ TRANSFORMS: list[tr.Transform[Any, Any]] = [
 STRUCT = "info"
 
 
-def mixed_table(graph: Graph | Lake, seed: int, number: int, for_java: bool = False) -> Model:
+def mixed_table(graph: Graph | Lake, seed: int, number: int, for_java: bool = False, version: int = 2) -> Model:
     """Makes a small table of many types, with partitions, changes of schema and spec, and deletes.
 
     With for_java, it has no equality delete by a UUID or by bytes, which Spark and Trino fail to apply at times.
+    One of format version 1 has no deletes. One of version 3 is upgraded before its last append.
     """
-    return _MixedTable(graph, seed, number, for_java).fill()
+    return _MixedTable(graph, seed, number, for_java, version).fill()
 
 
 def keyed_table(graph: Graph, seed: int, kind: t.PrimitiveType, cardinality: int, shared: bool) -> Model:
@@ -60,15 +61,17 @@ def keyed_table(graph: Graph, seed: int, kind: t.PrimitiveType, cardinality: int
 
 
 class _MixedTable:
-    def __init__(self, graph: Graph | Lake, seed: int, number: int, for_java: bool) -> None:
+    def __init__(self, graph: Graph | Lake, seed: int, number: int, for_java: bool, version: int) -> None:
         self._random = random = Random(f"{seed} {number}")
         self._number = number
+        self._version = version
         self._barred_keys = (t.UUIDType, t.FixedType, t.BinaryType) if for_java else ()
         self._pools: dict[int, Any] = {}
         self._names = random.sample(ODD_NAMES, len(ODD_NAMES))
         self._transform = TRANSFORMS[number % len(TRANSFORMS)]
         codec = random.choice(CODECS)
         properties = {
+            "format-version": str(min(version, 2)),
             "write.parquet.compression-codec": codec,
             "write.metadata.metrics.default": random.choice(["truncate(16)", "truncate(16)", "truncate(2)", "full"]),
         }
@@ -79,7 +82,9 @@ class _MixedTable:
             properties["read.parquet.vectorization.enabled"] = "false"
         if small_row_groups:
             properties["write.parquet.row-group-size-bytes"] = "32768"
-        self._table = graph.catalog.create_table((NAMESPACE, f"mixed_{number}"), Schema(ID), properties=properties)
+        self._table = graph.catalog.create_table(
+            (NAMESPACE, f"mixed_{number}_v{version}"), Schema(ID), properties=properties
+        )
         self._model = Model(
             self._table,
             compression="none" if codec == "uncompressed" else codec,
@@ -107,6 +112,9 @@ class _MixedTable:
         self._append()
         if number % 3 != 0:
             self._delete()
+        if self._version == 3:
+            self._model.upgrade(3)
+            self._append()
         return self._model
 
     def _add_columns(self) -> None:
@@ -220,6 +228,8 @@ class _MixedTable:
         self._add_column(random.choice(values.PRIMITIVES[:-1]), nested=random.random() < 0.3)
 
     def _delete(self) -> None:
+        if self._version == 1:
+            return
         random = self._random
         for _ in range(random.randint(1, 3)):
             self._model.delete_positions(random, random.choice([0.01, 0.3, 0.3, 1]))

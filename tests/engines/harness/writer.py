@@ -13,12 +13,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg import manifest as mf
+from pyiceberg.avro.file import AvroOutputFile
+from pyiceberg.io import OutputFile
 from pyiceberg.io import pyarrow as arrow_io
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema, sanitize_column_names
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
-from pyiceberg.table.update import AddSnapshotUpdate, AssertRefSnapshotId, SetSnapshotRefUpdate
+from pyiceberg.table.update import (
+    AddSnapshotUpdate,
+    AssertRefSnapshotId,
+    SetSnapshotRefUpdate,
+    UpgradeFormatVersionUpdate,
+)
 from pyiceberg.typedef import Record, TableVersion
 from pyiceberg.types import LongType, NestedField, StringType
 
@@ -79,8 +86,20 @@ class Writer:
         listed += parent.manifests(table.io) if parent else []
         location = self._new_location("metadata", "avro")
         output = table.io.new_output(location)
-        with mf.write_manifest_list(2, output, snapshot_id, parent_id, sequence_number, "deflate") as manifest_list:
-            manifest_list.add_manifests(listed)
+        version = table.format_version
+        list_writer = mf.write_manifest_list(
+            min(version, 2), output, snapshot_id, parent_id, sequence_number, "deflate"
+        )
+        lineage = {}
+        if version == 3:
+            assert not parent or parent.first_row_id is None, (
+                "PyIceberg loses the row ids of the manifests that it reads"
+            )
+            rows = _write_list_with_ids(output, [list_writer.prepare_manifest(manifest) for manifest in listed])
+            lineage = {"first-row-id": 0, "added-rows": rows}
+        else:
+            with list_writer:
+                list_writer.add_manifests(listed)
         snapshot = Snapshot.model_validate(
             {
                 "snapshot-id": snapshot_id,
@@ -91,11 +110,17 @@ class Writer:
                 "schema-id": table.schema().schema_id,
                 "summary": _summary(parent, [file for files in manifests for file in files]),
             }
+            | lineage
         )
         head = SetSnapshotRefUpdate.model_validate({"ref-name": "main", "type": "branch", "snapshot-id": snapshot_id})
         unmoved = AssertRefSnapshotId.model_validate({"ref": "main", "snapshot-id": parent_id})
         table.catalog.commit_table(table, (unmoved,), (AddSnapshotUpdate(snapshot=snapshot), head))
         table.refresh()
+
+    def upgrade(self, version: int) -> None:
+        update = UpgradeFormatVersionUpdate.model_validate({"format-version": version})
+        self._table.catalog.commit_table(self._table, (), (update,))
+        self._table.refresh()
 
     def _file(
         self, content: mf.DataFileContent, schema: Schema, columns: Sequence[Any], partition: Record
@@ -118,7 +143,8 @@ class Writer:
         )
 
     def _manifest(self, snapshot_id: int, spec: PartitionSpec, files: Sequence[mf.DataFile]) -> mf.ManifestFile:
-        kind = mf.ManifestWriterV2 if files[0].content == mf.DataFileContent.DATA else _DeleteManifestWriter
+        data_kind = mf.ManifestWriterV1 if self._table.format_version == 1 else mf.ManifestWriterV2
+        kind = data_kind if files[0].content == mf.DataFileContent.DATA else _DeleteManifestWriter
         output = self._table.io.new_output(self._new_location("metadata", "avro"))
         with kind(spec, self._table.schema(), output, snapshot_id, "deflate") as manifest:
             for file in files:
@@ -130,6 +156,20 @@ class Writer:
         directory = f"{self._table.location()}/{folder}"
         os.makedirs(local(directory), exist_ok=True)
         return f"{directory}/{uuid.uuid4()}.{extension}"
+
+
+def _write_list_with_ids(output: OutputFile, manifests: Sequence[mf.ManifestFile]) -> int:
+    """Writes the first manifest list of format version 3, which gives every row an id. Returns how many it gave."""
+    records, rows = [], 0
+    for manifest in manifests:
+        is_data = manifest.content == mf.ManifestContent.DATA
+        fields = [manifest[position] for position in range(len(mf.MANIFEST_LIST_FILE_SCHEMAS[2].fields))]
+        records.append(mf.ManifestFile(*fields, rows if is_data else None))
+        rows += (manifest.added_rows_count or 0) + (manifest.existing_rows_count or 0) if is_data else 0
+    schema = mf.MANIFEST_LIST_FILE_SCHEMAS[3]
+    with AvroOutputFile[mf.ManifestFile](output, schema, "manifest_file", metadata={"format-version": "3"}) as file:
+        file.write_block(records)
+    return rows
 
 
 def _metrics(schema: Schema, footer: Any) -> dict[str, Any]:
