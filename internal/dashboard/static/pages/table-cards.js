@@ -45,7 +45,10 @@ export function sizesCard({ file_sizes, target_file_bytes, health }) {
 }
 
 /** @param {Api.TableReport} report */
-export function partitionsCard({ worst_partitions, partitions }) {
+export function partitionsCard({ worst_partitions, partitions, health }) {
+  if (health.grade === "blocked" && worst_partitions.length === 0) {
+    return card("Worst partitions", null, empty("Not known", "No run can be planned while the table is blocked."));
+  }
   const content = table(
     "Worst partitions",
     [

@@ -85,7 +85,7 @@ function healthCard({ health, partitions, format_version }, command) {
       stats([
         ["Data files", count(health.data_files), `${count(health.small_files)} small`],
         ["Delete files", count(health.delete_files)],
-        ["Size", bytes(health.bytes), `in ${plural(partitions, "partition")}`],
+        ["Size", bytes(health.bytes), partitions > 0 && `in ${plural(partitions, "partition")}`],
         ["Manifests", count(health.manifests)],
         ["Snapshots", count(health.snapshots), `${count(health.expirable_snapshots)} past retention`],
         ["Reclaimable", bytes(health.reclaimable_bytes)],
