@@ -70,6 +70,13 @@ func (v *values) add(value []byte) {
 
 // addFrom adds a page's values from first up to end.
 func (v *values) addFrom(p *page, first, end int) {
+	if p.indexed && v.width == 8 {
+		v.data = slices.Grow(v.data, 8*(end-first))
+		for _, index := range p.indexes[first:end] {
+			v.data = little.AppendUint64(v.data, little.Uint64(p.values.data[8*int(index):]))
+		}
+		return
+	}
 	if p.indexed {
 		for _, index := range p.indexes[first:end] {
 			v.add(p.values.at(int(index)))

@@ -93,7 +93,8 @@ func (f *rowFilter) at(row int64) (stays bool, until int64) {
 // pages yields the pages of a column that hold the piece's rows, and perhaps others.
 func (p piece) pages(d *decoder, l *leaf, column int) iter.Seq2[*page, error] {
 	if p.source != nil && p.source.columns[column].series != nil {
-		return p.filled(p.storedPages(d, l, column), *p.source.columns[column].series)
+		stored := p.source.columns[column]
+		return p.filled(p.storedPages(d, l, column), *stored.series, stored.index < 0)
 	}
 	return p.storedPages(d, l, column)
 }

@@ -3,6 +3,7 @@ package splice
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 // Series gives a number to each position of a file.
@@ -35,11 +36,20 @@ func (s *Source) addedBytes() (added int64) {
 }
 
 // filled yields pages without nulls. One that had none can still be copied.
-func (p piece) filled(pages iter.Seq2[*page, error], series Series) iter.Seq2[*page, error] {
+// absent says that the source lacks the column, and so has no dictionary of its own for it.
+func (p piece) filled(pages iter.Seq2[*page, error], series Series, absent bool) iter.Seq2[*page, error] {
 	return func(yield func(*page, error) bool) {
 		full := page{values: &values{}}
+		constant := page{values: &values{width: 8, data: little.AppendUint64(nil, uint64(series.First))}, indexed: true}
 		for stored, err := range pages {
-			if err == nil && stored.present < stored.count {
+			switch {
+			case err != nil, stored.present == stored.count:
+			case absent && series.Step == 0:
+				// As one entry of a dictionary, the number is looked up once and not for each row.
+				constant.coverAll(stored)
+				constant.indexes = make([]int32, stored.count)
+				stored = &constant
+			default:
 				full.fill(stored, series, p.position)
 				stored = &full
 			}
@@ -50,11 +60,17 @@ func (p piece) filled(pages iter.Seq2[*page, error], series Series) iter.Seq2[*p
 	}
 }
 
-// fill makes p a copy of a page of a row group that starts at a position.
-func (p *page) fill(stored *page, series Series, position int64) {
+// coverAll gives p a value for each row of another page.
+func (p *page) coverAll(stored *page) {
 	p.row, p.count, p.present = stored.row, stored.count, stored.count
 	p.definition = bytes.Repeat([]byte{1}, stored.count)
+}
+
+// fill makes p a copy of a page of a row group that starts at a position.
+func (p *page) fill(stored *page, series Series, position int64) {
+	p.coverAll(stored)
 	p.values.reset(8)
+	p.values.data = slices.Grow(p.values.data, 8*stored.count)
 	next := 0
 	for i, level := range stored.definition {
 		if level == 0 {
