@@ -193,3 +193,27 @@ func TestAStoredStateOpensWhole(t *testing.T) {
 	_, err = stateFormat.Decode([]byte(`{"format":"autopilot","version":2,"body":{}}`))
 	require.ErrorIs(t, err, storage.ErrNewerFormat)
 }
+
+func TestATableAboveACeilingSpendsNoBudget(t *testing.T) {
+	w := newWorld()
+	w.pass([]job{optimizing("large", 1<<30, 1)}, func(j job) contract.TableOutcome {
+		return contract.TableOutcome{
+			Outcome: contract.TableDeferred, Reason: contract.DeferResourceLimit, SourceBytes: uint64(j.Bytes),
+		}
+	})
+	require.Zero(t, w.Spent)
+}
+
+func TestARefusalSetsBackOnlyTheTableThatItNames(t *testing.T) {
+	jobs := []job{optimizing("db:a", 1, 1), optimizing("db:ab", 1, 1), optimizing("db:c", 1, 1)}
+	w := newWorld()
+	w.refuse(jobs, `tables names "db:ab", which the catalog does not have`, w.now)
+	require.Equal(t, []string{"db:a", "db:c"}, w.pass(jobs, optimized))
+
+	w = newWorld()
+	w.refuse(jobs, "db:secret is in the way", w.now)
+	for _, j := range w.choose(jobs, w.now).waiting {
+		require.NotContains(t, j.obstacle, "secret")
+	}
+	require.Empty(t, w.pass(jobs, optimized))
+}

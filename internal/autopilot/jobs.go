@@ -53,7 +53,7 @@ func (s *state) jobsOf(survey *health.Survey, allowed permits) (jobs []job) {
 	switch {
 	case !s.Cleanup || !inGraph:
 	case expirable > 0:
-		jobs = append(jobs, cleanupJob("", "expire the snapshots of "+plural.Count(expirable, "table")))
+		jobs = append(jobs, cleanupJob("", "expire old snapshots"))
 	case s.mayDropCommits(survey.Commit):
 		jobs = append(jobs, cleanupJob("", "drop old commits"))
 	}

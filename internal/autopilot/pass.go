@@ -191,7 +191,7 @@ func (p *pass) seeThrough(ctx context.Context, r *run) error {
 		}
 		if p.inDoubt(ctx, r) {
 			// It has left its slot, and only a later commit to its table can end it.
-			op = &contract.Operation{State: op.State, Reason: "its commit is in doubt"}
+			op = &contract.Operation{State: op.State}
 			break
 		}
 		if err := storage.Sleep(ctx, pause); err != nil {
@@ -265,12 +265,11 @@ func (p *pass) refused(ctx context.Context, r *run, err error) error {
 		if refusal.Disposition.Effects == contract.EffectsNone {
 			s.Run = nil
 		}
+		why := refusal.Message
 		if refusal.Code == contract.CodeBadRequest || refusal.Code == contract.CodeForbidden {
-			// One of the tables is the cause, and alone they will show which.
-			for _, j := range r.Jobs {
-				s.setBack(j, refusal.Message, longestRest, now)
-			}
+			s.refuse(r.Jobs, refusal.Message, now)
+			why = "one of its tables was refused"
 		}
-		s.rest(s.pauseAfter(r, true), "its last run was not accepted: "+refusal.Message, now)
+		s.rest(s.pauseAfter(r, true), "its last run was not accepted: "+why, now)
 	})
 }

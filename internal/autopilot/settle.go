@@ -2,6 +2,10 @@ package autopilot
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -25,9 +29,12 @@ func (s *state) settle(op *contract.Operation, now time.Time) {
 	spent := s.spentOn(now)
 	for _, j := range s.Run.Jobs {
 		table, listed := outcomes[j.Table]
-		if listed {
-			spent += int64(table.SourceBytes)
-		} else {
+		switch {
+		case table.Reason == contract.DeferResourceLimit:
+			// Its bytes are those that it would have read.
+		case listed:
+			spent += min(int64(table.SourceBytes), s.Run.MaxBytes)
+		default:
 			// It may have been rewritten in vain.
 			spent += min(j.Bytes, s.Run.MaxBytes)
 		}
@@ -43,16 +50,30 @@ func (s *state) settleJob(j job, op *contract.Operation, table contract.TableOut
 	case table.Outcome == contract.TableFailed:
 		s.setBack(j, table.Detail, longestRest, now)
 	case op.State != contract.StateSucceeded:
-		s.setBack(j, cmp.Or(op.Reason, "the run was "+string(op.State)), longestRest, now)
+		// The run's reason may name another table, which not all who see this one may know of.
+		s.setBack(j, fmt.Sprintf("operation %s did not succeed", s.Run.OperationID), longestRest, now)
 	case table.Reason == contract.DeferGateHoldLimit, table.Reason == contract.DeferByteBudget:
 		// Its turn did not come, and it keeps its place.
 	case table.Reason == contract.DeferConflict:
 		s.setBack(j, table.Detail, longestConflictRest, now)
 	case table.Outcome == contract.TableDeferred:
-		s.setBack(j, cmp.Or(table.Detail, op.Reason, string(table.Reason)), longestRest, now)
+		s.setBack(j, cmp.Or(table.Detail, string(table.Reason)), longestRest, now)
 	default:
 		// Someone else may have done the work. If it is still there, another run would change nothing either.
 		s.setBack(j, "the run changed nothing", longestRest, now)
+	}
+}
+
+// refuse sets back the job whose table a refusal names, as it does one that was dropped since the survey.
+// If it names none, alone they will show which is the cause.
+func (s *state) refuse(jobs []job, refusal string, now time.Time) {
+	named := func(j job) bool { return strings.Contains(refusal, strconv.Quote(j.Table)) }
+	if i := slices.IndexFunc(jobs, named); i >= 0 {
+		s.setBack(jobs[i], refusal, longestRest, now)
+		return
+	}
+	for _, j := range jobs {
+		s.setBack(j, "its run was refused, and the server's log says why", longestRest, now)
 	}
 }
 

@@ -307,7 +307,10 @@ func (p *Plan) repartition(files []*tables.File) {
 // propose makes a task of some groups if that is worth while, and otherwise keeps their files.
 func (p *Plan) propose(groups []group, how *tables.Arrangement) {
 	files := filesOf(groups)
-	enough := int64(len(files)) >= p.rules.MinInputFiles || !IsSmall(p.sizeOf(files...).Bytes, p.rules.TargetBytes)
+	size := p.sizeOf(files...)
+	// A ceiling may have no room for MinInputFiles.
+	nearCeiling := !p.fits(size.plus(size))
+	enough := int64(len(files)) >= p.rules.MinInputFiles || !IsSmall(size.Bytes, p.rules.TargetBytes) || nearCeiling
 	switch {
 	case len(groups) > 1 && enough, slices.ContainsFunc(groups, func(g group) bool { return g.forced }):
 		p.proposed = append(p.proposed, Task{Kind: Merge, Files: files, Arrange: how})

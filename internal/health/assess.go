@@ -156,10 +156,12 @@ func (a assessor) assess(ctx context.Context, t *tables.Table, known *layout) (_
 		RewriteBytes: uint64(l.debt.Size.Bytes), Disabled: l.disabled,
 		ExpirableSnapshots: uint64(len(forecast.Snapshots)), ReclaimableBytes: forecast.Bytes,
 	}
+	// A table that cannot be rewritten can still lose snapshots.
+	assessed.Expirable = !forecast.Empty()
 	if err != nil {
 		return assessed, err
 	}
-	assessed.Unasked, assessed.Improvable, assessed.Expirable = l.unasked, l.debt.Work != "", !forecast.Empty()
+	assessed.Unasked, assessed.Improvable = l.unasked, l.debt.Work != ""
 	assessed.Branch, _ = t.BranchAhead()
 	assessed.score(retentionErr)
 	return assessed, nil

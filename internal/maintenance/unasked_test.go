@@ -55,3 +55,16 @@ func TestAnUnaskedRunLeavesANamedTableToItsWriters(t *testing.T) {
 	f.alter(table.NewRemovePropertiesUpdate([]string{"graphkeep.enabled"}))
 	require.Equal(t, contract.TableOptimized, unasked(t, f.Graph, foreignKey).Outcome)
 }
+
+func TestAnUnaskedRunMergesFewerThanFiveFilesIfItsCeilingHoldsNoMore(t *testing.T) {
+	t.Parallel()
+	g := testkit.NewGraph(t, "nodes: {A: {index: false, properties: {v: long}}}")
+	for n := range 6 {
+		g.Load(0, nodeLine("node:A", fmt.Sprint(n), n))
+	}
+	run := g.NewRun()
+	run.Bounds.Unasked, run.Bounds.Partial, run.Bounds.MaxSourceFragments = true, true, new(int64(3))
+	result, err := run.Run(t.Context())
+	require.NoError(t, err)
+	require.EqualValues(t, 3, result.Outcome.Tables[0].FragmentsRemoved)
+}

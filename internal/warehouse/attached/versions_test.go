@@ -75,7 +75,15 @@ func TestAnUpgradeDuringARunDefersTheTable(t *testing.T) {
 				tb, r := l.filled("t", "format-version", strconv.Itoa(version)), l.newRun()
 				before := tb.dataFiles()
 				arrange(r, func() { tb.upgrade(version + 1) })
-				require.Contains(t, r.expect("conflict", tb)[0].Detail, "format version changed")
+				outcomes := must(r.Run(t.Context()))(t).Outcome.Tables
+				requireStates(t, "conflict", outcomes...)
+				require.Contains(t, outcomes[0].Detail, "format version changed")
+				if moment == "after the rebase" && version == 1 {
+					// Java's catalog answers this commit in a way that does not prove it lost, so its files stay.
+					tb.check()
+				} else {
+					r.check(tb)
+				}
 				require.Equal(t, before, tb.dataFiles())
 				l.newRun().expect("optimized", tb)
 			})
