@@ -25,6 +25,8 @@ func (c *call) requireKeys(action access.Action, keys ...string) error {
 	return c.state.Policy.RequireTables(c.asks(action), len(keys) == 0, given)
 }
 
+func (c *call) mayChange(keys ...string) error { return c.requireKeys(access.Change, keys...) }
+
 // hidden returns what tells the tables that a listing leaves out, since the caller may not read them.
 func (c *call) hidden() func(key string) bool { return c.denied(access.Read) }
 

@@ -18,9 +18,12 @@ func (s *server) status(c *call) error {
 		return err
 	}
 	status, err := maintenance.Status(c.ctx, c.site.Warehouse(""), s.Settings.Optimize, false)
+	if err != nil {
+		return err
+	}
 	hidden := c.hidden()
 	status.Tables = slices.DeleteFunc(status.Tables, func(t contract.TableStatus) bool { return hidden(t.TypeKey) })
-	return c.result(status, err)
+	return c.result(dataset.WithVersion(c.ctx, c.site.Graph, status))
 }
 
 func (s *server) verify(c *call) error {
@@ -61,6 +64,27 @@ func (s *server) delete(c *call) error {
 		return err
 	}
 	return c.result(dataset.Delete(c.ctx, c.graph, c.actor, body))
+}
+
+func (s *server) rollback(c *call) error {
+	rollback := dataset.Rollback{Actor: c.actor, Authorize: c.mayChange}
+	if err := c.accept(access.Change, &rollback.Request); err != nil {
+		return err
+	}
+	if err := c.mayChange(rollback.Request.Tables...); err != nil {
+		return err
+	}
+	return c.result(rollback.Run(c.ctx, c.graph))
+}
+
+func (s *server) schema(c *call) error {
+	if err := c.requireSome(access.Read); err != nil {
+		return err
+	}
+	schema, err := dataset.Schema(c.ctx, c.graph)
+	hidden := c.hidden()
+	schema.Types = slices.DeleteFunc(schema.Types, func(t contract.TypeDeclaration) bool { return hidden(t.TypeKey) })
+	return c.result(schema, err)
 }
 
 func (s *server) get(c *call) error {

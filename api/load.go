@@ -6,8 +6,6 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"net/url"
-	"strconv"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/access"
@@ -21,30 +19,24 @@ func (s *server) acceptLoad(c *call) (load dataset.Load, body io.Reader, err err
 	if err := c.requireSome(access.Change); err != nil {
 		return load, nil, err
 	}
-	load = dataset.Load{Actor: c.actor, Mode: contract.LoadMerge, TargetBytes: s.Settings.Optimize.TargetFileBytes}
-	query, err := url.ParseQuery(c.gin.Request.URL.RawQuery)
-	if err != nil {
-		return load, nil, fault.Invalid("the query cannot be parsed")
+	query := struct {
+		contract.LoadQuery
+		Branch string `json:"branch"`
+	}{contract.LoadQuery{Mode: contract.LoadMerge}, record.Branch}
+	if err := c.query(&query); err != nil {
+		return load, nil, err
 	}
-	for name, values := range query {
-		switch {
-		case len(values) > 1:
-			return load, nil, fault.Invalid("the query has %.40q twice", name)
-		case name == "mode":
-			load.Mode = contract.LoadMode(values[0])
-		case name == "table":
-			load.Table = values[0]
-		case name == "batch_rows":
-			if load.BatchRows, err = strconv.ParseUint(values[0], 10, 64); err != nil {
-				return load, nil, fault.Invalid("batch_rows is not a whole number")
-			}
-		case name == "branch" && values[0] == record.Branch:
-		default:
-			return load, nil, fault.Invalid(
-				"the query has %.40q; a load takes mode, batch_rows and table, and goes to main", name)
+	if query.Branch != record.Branch {
+		return load, nil, fault.Invalid(`the query has "branch", and a load goes to main`)
+	}
+	for _, key := range c.gin.Request.Header.Values("Idempotency-Key") {
+		if key == "" || query.IdempotencyKey != "" && query.IdempotencyKey != key {
+			return load, nil, fault.Invalid("Idempotency-Key is empty, or the request has two keys")
 		}
+		query.IdempotencyKey = key
 	}
-	load.Authorize = func(key string) error { return c.requireKeys(access.Change, key) }
+	load = dataset.Load{Actor: c.actor, LoadQuery: query.LoadQuery, TargetBytes: s.Settings.Optimize.TargetFileBytes}
+	load.Authorize = func(key string) error { return c.mayChange(key) }
 	if load.Table != "" {
 		// A refusal need not wait for the whole file.
 		err = load.Authorize(load.Table)

@@ -20,9 +20,11 @@ func (c *call) query(into any) error {
 		return fault.Invalid("the query cannot be parsed")
 	}
 	fields := map[string]reflect.Value{}
-	for field, value := range reflect.ValueOf(into).Elem().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		fields[name] = value
+	target := reflect.ValueOf(into).Elem()
+	for _, field := range reflect.VisibleFields(target.Type()) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			fields[name] = target.FieldByIndex(field.Index)
+		}
 	}
 	for name, values := range query {
 		field, known := fields[name]

@@ -5,8 +5,19 @@ import (
 	"github.com/graphkeep/graphkeep/internal/operations"
 )
 
-// finishedAs serves a method that reads a finished operation as one of the protocol's types.
+// finishedAs is operationAs for a form that only a finished operation has.
 func finishedAs[T any](s *server, form func(operations.Finished) T) handler {
+	return operationAs(s, func(op *contract.Operation) (none T, _ error) {
+		finished, err := operations.AsFinished(op)
+		if err != nil {
+			return none, err
+		}
+		return form(finished), nil
+	})
+}
+
+// operationAs serves a method that reads an operation as one of the protocol's types.
+func operationAs[T any](s *server, form func(*contract.Operation) (T, error)) handler {
 	return func(c *call) error {
 		if err := c.read(contract.MaxMethodBytes); err != nil {
 			return err
@@ -23,10 +34,6 @@ func finishedAs[T any](s *server, form func(operations.Finished) T) handler {
 		if err != nil {
 			return err
 		}
-		finished, err := operations.AsFinished(answer.Operation)
-		if err != nil {
-			return err
-		}
-		return c.result(form(finished), nil)
+		return c.result(form(answer.Operation))
 	}
 }

@@ -109,11 +109,17 @@ func (s *server) routes() http.Handler {
 	graph.POST("/export", s.onGraph(s.export))
 	graph.POST("/get", s.onGraph(s.get))
 	graph.POST("/neighbors", s.onGraph(s.neighbors))
+	graph.POST("/rollback", s.onGraph(s.rollback))
+	graph.GET("/schema", s.onGraph(s.schema))
+	graph.POST("/artifacts", s.onGraph(s.putArtifact))
+	graph.GET("/artifacts/:digest", s.onGraph(s.getArtifact))
+	graph.POST("/methods/ApplyMutationBatch", s.onGraph(s.mutate))
+	graph.POST("/methods/ReadKnowledge", s.onGraph(s.readPage))
 	for _, method := range contract.CoordinationMethods() {
 		graph.POST("/methods/"+method.Name, s.onGraph(s.coordinate(method)))
 	}
 	graph.POST("/methods/GetOperationResult", s.onSite(finishedAs(s, operations.Finished.Result)))
-	graph.POST("/methods/GetAnalyticsJob", s.onSite(finishedAs(s, operations.Finished.Job)))
+	graph.POST("/methods/GetAnalyticsJob", s.onSite(operationAs(s, operations.AsJob)))
 	graph.POST("/methods/GetTraceOutcome", s.onSite(finishedAs(s, operations.Finished.Trace)))
 	s.serveIceberg(router)
 	serveDashboard(router)

@@ -142,9 +142,9 @@ func foreignAnswer(response *http.Response) error {
 
 // Graph is a client of one graph.
 type Graph struct {
-	client *Client
-	path   string
+	client     *Client
+	name, path string
 }
 
 // Graph returns the client of the graph with a name.
-func (c *Client) Graph(name string) *Graph { return &Graph{c, "/graphs/" + url.PathEscape(name)} }
+func (c *Client) Graph(name string) *Graph { return &Graph{c, name, "/graphs/" + url.PathEscape(name)} }

@@ -36,6 +36,16 @@ func (g *Graph) Delete(ctx context.Context, request contract.DeleteRequest) (con
 	return call[contract.DeleteResult](ctx, g.client, http.MethodPost, g.path+"/delete", request)
 }
 
+// Rollback gives tables the rows that they had at an earlier commit, in a new one.
+func (g *Graph) Rollback(ctx context.Context, request contract.RollbackRequest) (contract.RollbackResult, error) {
+	return call[contract.RollbackResult](ctx, g.client, http.MethodPost, g.path+"/rollback", request)
+}
+
+// Schema reads the graph's node and edge types.
+func (g *Graph) Schema(ctx context.Context) (contract.GraphSchema, error) {
+	return call[contract.GraphSchema](ctx, g.client, http.MethodGet, g.path+"/schema", nil)
+}
+
 // Neighbors returns the far end of each of a node's edges.
 func (g *Graph) Neighbors(ctx context.Context, request contract.NeighborsRequest) (contract.Neighbors, error) {
 	return call[contract.Neighbors](ctx, g.client, http.MethodPost, g.path+"/neighbors", request)
@@ -49,17 +59,17 @@ func (g *Graph) DryRun(ctx context.Context, request contract.DryRunRequest) (con
 // Get returns one row as a load line.
 func (g *Graph) Get(ctx context.Context, request contract.GetRequest) ([]byte, error) {
 	var line bytes.Buffer
-	err := g.download(ctx, "/get", request, &line)
+	err := g.download(ctx, http.MethodPost, "/get", request, &line)
 	return line.Bytes(), err
 }
 
 // Export writes the rows of one commit to out as load lines. After an error, what was written is not whole.
 func (g *Graph) Export(ctx context.Context, request contract.ExportRequest, out io.Writer) error {
-	return g.download(ctx, "/export", request, out)
+	return g.download(ctx, http.MethodPost, "/export", request, out)
 }
 
-func (g *Graph) download(ctx context.Context, route string, request any, out io.Writer) error {
-	response, err := g.client.sendJSON(ctx, http.MethodPost, g.path+route, request)
+func (g *Graph) download(ctx context.Context, method, route string, request any, out io.Writer) error {
+	response, err := g.client.sendJSON(ctx, method, g.path+route, request)
 	if err != nil {
 		return err
 	}
@@ -71,13 +81,7 @@ func (g *Graph) download(ctx context.Context, route string, request any, out io.
 }
 
 // LoadOptions adjusts a load. The zero value merges NDJSON in one commit.
-type LoadOptions struct {
-	Mode contract.LoadMode
-	// BatchRows, if not 0, is the number of rows in each commit.
-	BatchRows uint64
-	// Table, if set, says that the files are Parquet files of that table.
-	Table string
-}
+type LoadOptions contract.LoadQuery
 
 // File is one input of a load. If Name ends in .gz, the server decompresses it.
 type File struct {
@@ -89,8 +93,13 @@ type File struct {
 // error, the commit under way does not happen.
 func (g *Graph) Load(ctx context.Context, options LoadOptions, files iter.Seq2[File, error]) (contract.LoadResult, error) {
 	query := url.Values{"batch_rows": {strconv.FormatUint(options.BatchRows, 10)}, "table": {options.Table}}
-	if options.Mode != "" {
-		query.Set("mode", string(options.Mode))
+	for name, value := range map[string]string{
+		"mode": string(options.Mode), "format": string(options.Format), "columns": options.Columns,
+		"decimal": string(options.Decimal), "date_order": string(options.DateOrder), "idempotency_key": options.IdempotencyKey,
+	} {
+		if value != "" {
+			query.Set(name, value)
+		}
 	}
 	body, upload := io.Pipe()
 	defer func() { _ = body.Close() }()

@@ -32,6 +32,11 @@ func (g *Graph) GetWorkItem(ctx context.Context, request contract.GetWorkItemReq
 	return callMethod[contract.WorkItem](ctx, g, "GetWorkItem", request)
 }
 
+// ListWorkItems lists a page of a tenant's work items.
+func (g *Graph) ListWorkItems(ctx context.Context, request contract.ListWorkItemsRequest) (contract.WorkItemPage, error) {
+	return callMethod[contract.WorkItemPage](ctx, g, "ListWorkItems", request)
+}
+
 // ClaimWorkItem leases the best ready work item. If the answer is lost, the lease runs out unused.
 func (g *Graph) ClaimWorkItem(ctx context.Context, request contract.ClaimWorkItemRequest) (contract.ClaimWorkItemResult, error) {
 	return callMethod[contract.ClaimWorkItemResult](ctx, g, "ClaimWorkItem", request)

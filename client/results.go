@@ -11,7 +11,7 @@ func (g *Graph) GetOperationResult(ctx context.Context, request contract.GetOper
 	return callMethod[contract.OperationResult](ctx, g, "GetOperationResult", request)
 }
 
-// GetAnalyticsJob reads a finished operation as an AnalyticsJob.
+// GetAnalyticsJob reads an operation, finished or not, as an AnalyticsJob.
 func (g *Graph) GetAnalyticsJob(ctx context.Context, request contract.GetOperationRequest) (contract.AnalyticsJob, error) {
 	return callMethod[contract.AnalyticsJob](ctx, g, "GetAnalyticsJob", request)
 }

@@ -16,9 +16,11 @@ type GraphInfo struct {
 
 // Status describes a graph's tables at the head of main.
 type Status struct {
-	Graph  string        `json:"graph"`
-	Commit string        `json:"commit"`
-	Tables []TableStatus `json:"tables"`
+	Graph  string `json:"graph"`
+	Commit string `json:"commit"`
+	// Version counts the commits before this one. An attached catalog has none.
+	Version *uint64       `json:"version,omitzero"`
+	Tables  []TableStatus `json:"tables"`
 }
 
 // TableStatus describes one table.
@@ -72,24 +74,6 @@ type CommitList struct {
 	NextCursor string `json:"next_cursor,omitzero"`
 }
 
-// LoadMode says what a load does with rows that exist.
-type LoadMode string
-
-// The load modes.
-const (
-	LoadAppend    LoadMode = "append"    // refuse an id that exists
-	LoadMerge     LoadMode = "merge"     // replace the whole row
-	LoadOverwrite LoadMode = "overwrite" // replace the tables named in the input
-)
-
-// LoadResult is what a load committed. Commit is the last one, and unset for empty input.
-type LoadResult struct {
-	Graph   string `json:"graph"`
-	Rows    uint64 `json:"rows"`
-	Commits uint64 `json:"commits"`
-	Commit  string `json:"commit,omitzero"`
-}
-
 // DeleteRequest names rows to delete.
 type DeleteRequest struct {
 	Table string   `json:"table"`
@@ -105,6 +89,7 @@ type DeleteResult struct {
 
 // ExportRequest selects what to export: by default every graph table at the head.
 type ExportRequest struct {
+	// At is a commit, or an RFC 3339 time.
 	At     string   `json:"at,omitzero"`
 	Tables []string `json:"tables,omitzero" rule:"nullable"`
 }
@@ -113,6 +98,8 @@ type ExportRequest struct {
 type GetRequest struct {
 	Table string `json:"table"`
 	ID    string `json:"id"`
+	// At is a commit, or an RFC 3339 time. The default is the head.
+	At string `json:"at,omitzero"`
 }
 
 // Direction says which end of an edge a node is on.
@@ -129,11 +116,48 @@ type NeighborsRequest struct {
 	Table     string    `json:"table"`
 	ID        string    `json:"id"`
 	Direction Direction `json:"direction,omitzero"`
+	// At is a commit, or an RFC 3339 time. The default is the head.
+	At string `json:"at,omitzero"`
 }
 
 // Neighbors holds one id for each edge, sorted.
 type Neighbors struct {
 	IDs []string `json:"ids"`
+}
+
+// RollbackRequest names the commit whose rows come back, in every table or only in some.
+type RollbackRequest struct {
+	// To is a commit, or an RFC 3339 time.
+	To     string   `json:"to" rule:"nonblank"`
+	Tables []string `json:"tables,omitzero" rule:"nullable"`
+}
+
+// RollbackResult names the tables that changed. Commit is unset if none did.
+type RollbackResult struct {
+	Graph  string   `json:"graph"`
+	To     string   `json:"to"`
+	Tables []string `json:"tables"`
+	Commit string   `json:"commit,omitzero"`
+}
+
+// GraphSchema holds a graph's node types, and then its edge types.
+type GraphSchema struct {
+	Types []TypeDeclaration `json:"types"`
+}
+
+// TypeDeclaration is one node or edge type. Only an edge type has From and To.
+type TypeDeclaration struct {
+	TypeKey    string                `json:"type_key"`
+	From       string                `json:"from,omitzero"`
+	To         string                `json:"to,omitzero"`
+	Index      bool                  `json:"index"`
+	Properties []PropertyDeclaration `json:"properties"`
+}
+
+// PropertyDeclaration is one property, with its type as a schema file spells it.
+type PropertyDeclaration struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
 }
 
 // Health is the answer of the liveness and readiness routes.

@@ -11,6 +11,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[Artifact](),
 	reflect.TypeFor[ArtifactLocus](),
 	reflect.TypeFor[ArtifactOutcome](),
+	reflect.TypeFor[ArtifactQuery](),
 	reflect.TypeFor[Autopilot](),
 	reflect.TypeFor[AutopilotJob](),
 	reflect.TypeFor[AutopilotQuery](),
@@ -64,6 +65,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[GraphHealth](),
 	reflect.TypeFor[GraphInfo](),
 	reflect.TypeFor[GraphList](),
+	reflect.TypeFor[GraphSchema](),
 	reflect.TypeFor[Health](),
 	reflect.TypeFor[HealthQuery](),
 	reflect.TypeFor[HealthTotals](),
@@ -72,6 +74,7 @@ var declared = []reflect.Type{
 	reflect.TypeFor[KeyEffect](),
 	reflect.TypeFor[KnowledgeBatch](),
 	reflect.TypeFor[KnowledgeField](),
+	reflect.TypeFor[ListWorkItemsRequest](),
 	reflect.TypeFor[LoadQuery](),
 	reflect.TypeFor[LoadResult](),
 	reflect.TypeFor[LogQuery](),
@@ -94,8 +97,10 @@ var declared = []reflect.Type{
 	reflect.TypeFor[PlacementRouteRequest](),
 	reflect.TypeFor[PrivateWorkItem](),
 	reflect.TypeFor[Progress](),
+	reflect.TypeFor[PropertyDeclaration](),
 	reflect.TypeFor[QueryDevelopmentLaneRequest](),
 	reflect.TypeFor[QueryDevelopmentLaneResult](),
+	reflect.TypeFor[ReadKnowledgeRequest](),
 	reflect.TypeFor[RenewDevelopmentLaneRequest](),
 	reflect.TypeFor[RenewWorkItemLeaseRequest](),
 	reflect.TypeFor[RenewWorkItemLeaseResult](),
@@ -104,6 +109,8 @@ var declared = []reflect.Type{
 	reflect.TypeFor[Resolution](),
 	reflect.TypeFor[RewriteOptions](),
 	reflect.TypeFor[RewriteRequest](),
+	reflect.TypeFor[RollbackRequest](),
+	reflect.TypeFor[RollbackResult](),
 	reflect.TypeFor[Rule](),
 	reflect.TypeFor[Saving](),
 	reflect.TypeFor[Savings](),
@@ -127,11 +134,13 @@ var declared = []reflect.Type{
 	reflect.TypeFor[TableVerification](),
 	reflect.TypeFor[Timings](),
 	reflect.TypeFor[TraceOutcome](),
+	reflect.TypeFor[TypeDeclaration](),
 	reflect.TypeFor[UpdateDevelopmentLaneQuotaRequest](),
 	reflect.TypeFor[UpdateDevelopmentLaneQuotaResult](),
 	reflect.TypeFor[Verification](),
 	reflect.TypeFor[VerifyRequest](),
 	reflect.TypeFor[WorkItem](),
+	reflect.TypeFor[WorkItemPage](),
 	reflect.TypeFor[WorkItemTransition](),
 }
 
@@ -158,6 +167,16 @@ func (ClaimReason) Values() []string {
 // Values lists what the type admits.
 func (Classification) Values() []string {
 	return []string{"public", "internal", "confidential", "restricted", "regulated"}
+}
+
+// Values lists what the type admits.
+func (DateOrder) Values() []string {
+	return []string{"dmy", "mdy"}
+}
+
+// Values lists what the type admits.
+func (DecimalMark) Values() []string {
+	return []string{"point", "comma"}
 }
 
 // Values lists what the type admits.
@@ -223,6 +242,11 @@ func (KnowledgeEncoding) Values() []string {
 // Values lists what the type admits.
 func (KnowledgeType) Values() []string {
 	return []string{"null", "boolean", "i64", "u64", "f64", "utf8", "binary", "timestamp_ms", "json"}
+}
+
+// Values lists what the type admits.
+func (LoadFormat) Values() []string {
+	return []string{"csv", "parquet"}
 }
 
 // Values lists what the type admits.

@@ -2,6 +2,15 @@ package contract
 
 import "github.com/go-json-experiment/json/jsontext"
 
+// MaxArtifactBytes bounds an artifact.
+const MaxArtifactBytes = 64 << 20
+
+// ArtifactQuery is the query of an upload.
+type ArtifactQuery struct {
+	// Digest, if set, is the SHA-256 that the body must have.
+	Digest string `json:"digest,omitzero"`
+}
+
 // Artifact describes stored content by its digest.
 type Artifact struct {
 	SchemaVersion  Version1        `json:"schema_version"`
@@ -53,6 +62,18 @@ const (
 	EncodingJSONRows KnowledgeEncoding = "json_rows"
 	EncodingArrowIPC KnowledgeEncoding = "arrow_ipc"
 )
+
+// ReadKnowledgeRequest asks for a page of a node or edge table. All pages of one read are of the first one's commit.
+type ReadKnowledgeRequest struct {
+	SchemaVersion Version1       `json:"schema_version"`
+	Context       RequestContext `json:"context"`
+	Table         string         `json:"table"`
+	// Cursor is that of the page before.
+	Cursor *string `json:"cursor,omitzero" rule:"opaque"`
+	Limit  uint64  `json:"limit" rule:"min=1,max=10000"`
+	// At is the commit of a first page, or an RFC 3339 time. The default is the head.
+	At string `json:"at,omitzero"`
+}
 
 // KnowledgeBatch is one page of a stream of rows.
 type KnowledgeBatch struct {

@@ -24,6 +24,7 @@ func CoordinationMethods() []Method {
 	return []Method{
 		method[SubmitWorkItemRequest, SubmitWorkItemResult]("SubmitWorkItem", "coordinate", "Add a work item to a queue."),
 		method[GetWorkItemRequest, WorkItem]("GetWorkItem", "coordinate", "Read a work item."),
+		method[ListWorkItemsRequest, WorkItemPage]("ListWorkItems", "coordinate", "List a tenant's work items."),
 		method[ClaimWorkItemRequest, ClaimWorkItemResult]("ClaimWorkItem", "coordinate", "Lease the best ready work item."),
 		method[RenewWorkItemLeaseRequest, RenewWorkItemLeaseResult]("RenewWorkItemLease", "coordinate", "Extend a lease."),
 		method[CommitWorkItemResultRequest, WorkItemTransition]("CommitWorkItemResult", "coordinate", "End a leased attempt."),
@@ -43,11 +44,13 @@ func CoordinationMethods() []Method {
 // kindAction is the action of an operation's kind.
 const kindAction = "maintain or reclaim"
 
-// Methods lists every method: those of coordination, and those that read a finished operation.
+// Methods lists every method: those of coordination, those of rows, and those that read an operation.
 func Methods() []Method {
 	return append(CoordinationMethods(),
+		method[MutationBatch, OperationResult]("ApplyMutationBatch", "change", "Change rows of several tables in one commit."),
+		method[ReadKnowledgeRequest, KnowledgeBatch]("ReadKnowledge", "export", "Read a page of one table at one commit."),
 		method[GetOperationRequest, OperationResult]("GetOperationResult", kindAction, "Read a finished operation as an OperationResult."),
-		method[GetOperationRequest, AnalyticsJob]("GetAnalyticsJob", kindAction, "Read a finished operation as an AnalyticsJob."),
+		method[GetOperationRequest, AnalyticsJob]("GetAnalyticsJob", kindAction, "Read an operation, finished or not, as an AnalyticsJob."),
 		method[GetOperationRequest, TraceOutcome]("GetTraceOutcome", kindAction, "Read a finished operation as a TraceOutcome."),
 	)
 }

@@ -27,6 +27,12 @@ const (
 	MutationUnlink     MutationAction = "unlink"
 )
 
+// A payload_ref is PayloadPrefix and a load line in base64, or ArtifactPrefix and the digest of one.
+const (
+	PayloadPrefix  = "data:application/json;base64,"
+	ArtifactPrefix = "artifact:"
+)
+
 // MutationBatch is a list of mutations that apply together.
 type MutationBatch struct {
 	SchemaVersion        Version1            `json:"schema_version"`

@@ -1,6 +1,6 @@
 package contract
 
-// GetOperationRequest names a finished operation, to be read as one of the protocol's types.
+// GetOperationRequest names an operation, to be read as one of the protocol's types.
 type GetOperationRequest struct {
 	SchemaVersion Version1 `json:"schema_version"`
 	OperationID   string   `json:"operation_id" rule:"ulid"`

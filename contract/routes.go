@@ -11,6 +11,7 @@ const (
 	MediaJSON   = "application/json"
 	MediaNDJSON = "application/x-ndjson"
 	MediaForm   = "multipart/form-data"
+	MediaBytes  = "application/octet-stream"
 )
 
 // Route is one HTTP route of a server. The OpenAPI document and the methods of
@@ -33,23 +34,13 @@ type Body struct {
 	Media string
 	// Type is set for JSON.
 	Type reflect.Type
-	// MaxBytes is the limit on a JSON request.
+	// MaxBytes is the limit on a request that has one.
 	MaxBytes int
 }
 
 func takes[T any](maxBytes int) Body { return Body{MediaJSON, reflect.TypeFor[T](), maxBytes} }
 
 func gives[T any]() Body { return takes[T](0) }
-
-// LoadQuery is the query of a load.
-type LoadQuery struct {
-	// Mode is merge by default.
-	Mode LoadMode `json:"mode,omitzero"`
-	// BatchRows, if not 0, is the number of rows in each commit.
-	BatchRows uint64 `json:"batch_rows,omitzero"`
-	// Table says that the input is Parquet, and holds rows of this table.
-	Table string `json:"table,omitzero"`
-}
 
 // Routes lists every route, with one for each of Methods. The metrics and the Iceberg catalog follow
 // specifications of their own, and are not among them. Nor are the dashboard's pages.
@@ -138,6 +129,16 @@ func Routes() []Route {
 			Summary: "Read one row as a load line."},
 		{Name: "Neighbors", Verb: "POST", Path: graph + "/neighbors", Action: "read", Request: takes[NeighborsRequest](limit), Result: gives[Neighbors](),
 			Summary: "List the far end of each of a node's edges."},
+		{Name: "Rollback", Verb: "POST", Path: graph + "/rollback", Action: "change",
+			Request: takes[RollbackRequest](limit), Result: gives[RollbackResult](),
+			Summary: "Give tables the rows that they had at an earlier commit, in a new one."},
+		{Name: "Schema", Verb: "GET", Path: graph + "/schema", Action: "read", Result: gives[GraphSchema](),
+			Summary: "Read the graph's node and edge types."},
+		{Name: "PutArtifact", Verb: "POST", Path: graph + "/artifacts", Action: "change",
+			Query: reflect.TypeFor[ArtifactQuery](), Request: Body{Media: MediaBytes, MaxBytes: MaxArtifactBytes},
+			Result: gives[Artifact](), Summary: "Store a payload, for a mutation to name by its digest."},
+		{Name: "GetArtifact", Verb: "GET", Path: graph + "/artifacts/{digest}", Action: "change",
+			Result: Body{Media: MediaBytes}, Summary: "Read an artifact."},
 	}
 	for _, m := range Methods() {
 		routes = append(routes, Route{

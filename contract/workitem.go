@@ -20,6 +20,11 @@ type WorkItemFacts struct {
 	CreatedAtMS        uint64         `json:"created_at_ms"`
 	UpdatedAtMS        uint64         `json:"updated_at_ms"`
 	IdempotencyKey     string         `json:"idempotency_key"`
+	// SubmittedBy is the verified actor. An item that the first release stored has none.
+	SubmittedBy string `json:"submitted_by,omitzero"`
+	// ErrorRef is why the last attempt failed, and ReasonRef why the item was cancelled or deferred.
+	ErrorRef  *string `json:"error_ref,omitzero"`
+	ReasonRef *string `json:"reason_ref,omitzero"`
 }
 
 // WorkItem is a unit of delegated work. Its state is free text; the server gives a WorkItemState.
@@ -54,6 +59,23 @@ type GetWorkItemRequest struct {
 	SchemaVersion Version1 `json:"schema_version"`
 	TenantRef     string   `json:"tenant_ref" rule:"nonblank"`
 	WorkItemID    string   `json:"work_item_id" rule:"nonblank"`
+}
+
+// ListWorkItemsRequest asks for a tenant's items in the order of their ids. A null filter matches every item.
+type ListWorkItemsRequest struct {
+	SchemaVersion Version1       `json:"schema_version"`
+	TenantRef     string         `json:"tenant_ref" rule:"nonblank"`
+	State         *WorkItemState `json:"state,omitzero"`
+	Kind          *string        `json:"kind,omitzero"`
+	Limit         uint64         `json:"limit" rule:"min=1,max=100"`
+	Cursor        *string        `json:"cursor,omitzero" rule:"bytes=512"`
+}
+
+// WorkItemPage is some work items. More may follow, even an empty page, until next_cursor is null.
+type WorkItemPage struct {
+	SchemaVersion Version1   `json:"schema_version"`
+	Items         []WorkItem `json:"items"`
+	NextCursor    *string    `json:"next_cursor"`
 }
 
 // SubmitWorkItemRequest adds an item to the queue named by its kind. A max_tenant_in_flight

@@ -13,12 +13,11 @@ func (a *app) export() *cobra.Command {
 		Use: "export", Short: "Write the rows of one commit to stdout as load lines", Args: cobra.NoArgs,
 		Example: "  graphkeep export --target ./data --tables node:Person > people.ndjson",
 	}
-	t := a.graphFlags(command)
+	t, at := a.graphFlags(command), atFlag(command)
 	var request contract.ExportRequest
-	command.Flags().StringVar(&request.At, "at", "", "a retained `commit` (default the head)")
 	command.Flags().StringSliceVar(&request.Tables, "tables", nil, "only the tables with these `keys`")
 	command.RunE = t.onGraph(func(ctx context.Context, g graphData, _ []string) error {
-		a.printed = true
+		a.printed, request.At = true, *at
 		return g.Export(ctx, request, a.stdout)
 	})
 	return command

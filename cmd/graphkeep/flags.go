@@ -120,3 +120,7 @@ func tableFlag(command *cobra.Command) *string {
 	mandatory(command, "table")
 	return table
 }
+
+func atFlag(command *cobra.Command) *string {
+	return command.Flags().String("at", "", "a retained `commit`, or a time like 2024-12-31T23:59:59Z (default the head)")
+}

@@ -13,9 +13,9 @@ func (a *app) get() *cobra.Command {
 		Use: "get ID", Short: "Print one row as a load line", Args: cobra.ExactArgs(1),
 		Example: "  graphkeep get --target ./data --table node:Person ada",
 	}
-	t, table := a.graphFlags(command), tableFlag(command)
+	t, table, at := a.graphFlags(command), tableFlag(command), atFlag(command)
 	command.RunE = t.onGraph(func(ctx context.Context, g graphData, args []string) error {
-		line, err := g.Get(ctx, contract.GetRequest{Table: *table, ID: args[0]})
+		line, err := g.Get(ctx, contract.GetRequest{Table: *table, ID: args[0], At: *at})
 		if err == nil {
 			_, err = a.stdout.Write(line)
 		}

@@ -16,15 +16,24 @@ import (
 
 func (a *app) load() *cobra.Command {
 	command := &cobra.Command{
-		Use: "load FILE...", Short: "Load NDJSON (also .gz, or - for stdin) or Parquet files as one commit", Args: cobra.MinimumNArgs(1),
-		Example: "  graphkeep load --target ./data people.ndjson\n  graphkeep load --target ./data --mode append --table node:Person people.parquet",
+		Use: "load FILE...", Short: "Load NDJSON or CSV (also .gz, or - for stdin) or Parquet files as one commit", Args: cobra.MinimumNArgs(1),
+		Example: "  graphkeep load --target ./data people.ndjson\n  graphkeep load --target ./data --mode append --table node:Person people.parquet\n" +
+			"  graphkeep load --target ./data --table node:Person --columns 'Full name=name,Notes=' people.csv",
 	}
 	t := a.graphFlags(command)
 	var options client.LoadOptions
 	command.Flags().StringVar((*string)(&options.Mode), "mode", string(contract.LoadMerge),
 		"append (refuse an id that exists), merge (replace its row) or overwrite (replace the tables in the input)")
 	command.Flags().Uint64Var(&options.BatchRows, "batch-rows", 0, "commit after every `N` rows")
-	command.Flags().StringVar(&options.Table, "table", "", "read the files as Parquet, into the table with this `key`")
+	command.Flags().StringVar(&options.Table, "table", "", "read the files as CSV, TSV or Parquet, into the table with this `key`")
+	command.Flags().StringVar((*string)(&options.Format), "format", "",
+		"csv (also for TSV) or parquet, if the files' names do not say")
+	command.Flags().StringVar(&options.Columns, "columns", "",
+		"`COLUMN=PROPERTY`, with commas between; COLUMN= leaves one out")
+	command.Flags().StringVar((*string)(&options.Decimal), "decimal", "", "point or comma, for numbers like 1,234 in CSV")
+	command.Flags().StringVar((*string)(&options.DateOrder), "date-order", "", "dmy or mdy, for dates like 01/02/2024 in CSV")
+	command.Flags().StringVar(&options.IdempotencyKey, "idempotency-key", "",
+		"for a day, the same load under this `key` commits nothing twice")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if !slices.Contains([]contract.LoadMode{contract.LoadAppend, contract.LoadMerge, contract.LoadOverwrite}, options.Mode) {
 			return usage("--mode is append, merge or overwrite")
@@ -43,6 +52,9 @@ func (a *app) load() *cobra.Command {
 		result, err := g.Load(ctx, options, openEach(names))
 		if err != nil {
 			return err
+		}
+		if result.Warning != "" {
+			a.say("warning: %s", result.Warning)
 		}
 		return a.print(result, func(p page) {
 			if result.Commits == 0 {

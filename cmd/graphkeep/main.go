@@ -44,7 +44,7 @@ func (a *app) root() *cobra.Command {
 	root := group("graphkeep", "Keep Apache Iceberg tables fast",
 		a.demo(), a.serve(), a.worker(), a.ready(), a.cluster(), a.init(),
 		a.register(), a.load(), a.delete(), a.export(), a.get(), a.neighbors(), a.status(), a.health(), a.verify(),
-		a.logCommand(),
+		a.logCommand(), a.rollback(), a.schema(),
 		a.optimize(), a.rewrite(), a.cleanup(), a.operations(), a.history(), a.schedule(), a.autopilot(),
 		a.call(), a.coordination(), a.contract(), a.version())
 	root.Version = buildVersion().String()

@@ -165,6 +165,8 @@ type graphData interface {
 	LogPage(context.Context, contract.LogQuery) (contract.CommitList, error)
 	Load(context.Context, client.LoadOptions, iter.Seq2[client.File, error]) (contract.LoadResult, error)
 	Delete(context.Context, contract.DeleteRequest) (contract.DeleteResult, error)
+	Rollback(context.Context, contract.RollbackRequest) (contract.RollbackResult, error)
+	Schema(context.Context) (contract.GraphSchema, error)
 	Export(context.Context, contract.ExportRequest, io.Writer) error
 	Get(context.Context, contract.GetRequest) ([]byte, error)
 	Neighbors(context.Context, contract.NeighborsRequest) (contract.Neighbors, error)
@@ -180,7 +182,11 @@ type direct struct {
 }
 
 func (d *direct) Status(ctx context.Context) (contract.Status, error) {
-	return maintenance.Status(ctx, d.site.Warehouse(""), d.app.settings.Optimize, true)
+	status, err := maintenance.Status(ctx, d.site.Warehouse(""), d.app.settings.Optimize, true)
+	if err != nil {
+		return status, err
+	}
+	return dataset.WithVersion(ctx, d.site.Graph, status)
 }
 
 func (d *direct) Health(ctx context.Context, query contract.HealthQuery) (contract.GraphHealth, error) {
@@ -203,8 +209,7 @@ func (d *direct) LogPage(ctx context.Context, query contract.LogQuery) (contract
 
 func (d *direct) Load(ctx context.Context, options client.LoadOptions, files iter.Seq2[client.File, error]) (contract.LoadResult, error) {
 	load := dataset.Load{
-		Actor: directActor, Mode: options.Mode, BatchRows: options.BatchRows, Table: options.Table,
-		TargetBytes: d.app.settings.Optimize.TargetFileBytes,
+		Actor: directActor, LoadQuery: contract.LoadQuery(options), TargetBytes: d.app.settings.Optimize.TargetFileBytes,
 	}
 	return load.Run(ctx, d.site.Graph, func(yield func(dataset.Input, error) bool) {
 		files(func(file client.File, err error) bool { return yield(dataset.Input(file), err) })
@@ -213,6 +218,14 @@ func (d *direct) Load(ctx context.Context, options client.LoadOptions, files ite
 
 func (d *direct) Delete(ctx context.Context, request contract.DeleteRequest) (contract.DeleteResult, error) {
 	return dataset.Delete(ctx, d.site.Graph, directActor, request)
+}
+
+func (d *direct) Rollback(ctx context.Context, request contract.RollbackRequest) (contract.RollbackResult, error) {
+	return dataset.Rollback{Actor: directActor, Request: request}.Run(ctx, d.site.Graph)
+}
+
+func (d *direct) Schema(ctx context.Context) (contract.GraphSchema, error) {
+	return dataset.Schema(ctx, d.site.Graph)
 }
 
 func (d *direct) Export(ctx context.Context, request contract.ExportRequest, out io.Writer) error {

@@ -84,7 +84,7 @@ func people(i int, g group, firstRow int) io.ReadCloser {
 
 func load(ctx context.Context, g *graph.Graph, rows io.ReadCloser, batchRows int) error {
 	defer func() { _ = rows.Close() }()
-	_, err := dataset.Load{Actor: actor, Mode: contract.LoadAppend, BatchRows: uint64(batchRows), TargetBytes: 128 << 20}.
+	_, err := dataset.Load{Actor: actor, LoadQuery: contract.LoadQuery{Mode: contract.LoadAppend, BatchRows: uint64(batchRows)}, TargetBytes: 128 << 20}.
 		Run(ctx, g, func(yield func(dataset.Input, error) bool) { yield(dataset.Input{Name: "people", Reader: rows}, nil) })
 	return err
 }

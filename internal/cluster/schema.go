@@ -80,11 +80,14 @@ func widen(current, wanted graph.Type) (graph.Type, string, error) {
 		if i < 0 {
 			return wanted, "", fmt.Errorf("the schema no longer has property %q, which would lose its values", property.Name)
 		}
-		nullable := property.Type
-		nullable.Nullable = true
-		if added[i].Type != property.Type && added[i].Type != nullable {
-			return wanted, "", fmt.Errorf("property %q is %s, and cannot become %s", property.Name, property.Type, added[i].Type)
-		} else if added[i].Type != property.Type {
+		from, to := property.Type, added[i].Type
+		if !from.Within(to) {
+			return wanted, "", fmt.Errorf("property %q is %s, and cannot become %s", property.Name, from, to)
+		}
+		if from.Scalar != to.Scalar {
+			details = append(details, fmt.Sprintf("widen %s to %s", property.Name, to))
+		}
+		if from.Nullable != to.Nullable {
 			details = append(details, "allow null in "+property.Name)
 		}
 		ordered, added = append(ordered, added[i]), slices.Delete(added, i, i+1)

@@ -42,6 +42,8 @@ type Settings struct {
 	S3Addressing string
 	// Coordination may hold secrets, which no message quotes.
 	Coordination struct{ DatabaseURL, Keys, KeyFile string }
+	// BindContext makes the first release's methods check a RequestContext against the caller, as later ones always do.
+	BindContext bool
 	// MetricsActor is the one actor who may read the metrics.
 	MetricsActor string
 	// TemporalUI is where browsers find Temporal's web UI, if not at the embedded one's address.
@@ -106,6 +108,7 @@ func (s *Settings) table() []Setting {
 		{"COORDINATION_DATABASE_URL", "", "keep work items and lanes in this PostgreSQL database, not in SQLite", text(&s.Coordination.DatabaseURL)},
 		{keyName, "", "the keys that encrypt lane placements: 64 hexadecimal digits each, newest first, with commas between", text(&s.Coordination.Keys)},
 		{keyFileName, "", "the file of those keys, if not coordination.key in the state directory", text(&s.Coordination.KeyFile)},
+		{"BIND_REQUEST_CONTEXT", "false", "refuse a work item whose context does not name the caller", boolean(&s.BindContext)},
 		{tokensFileName, "", "a file with a JSON object of actor to token", text(&s.tokensFile)},
 		{tokensJSONName, "", "a JSON object of actor to token", text(&s.tokensJSON)},
 		{issuerName, "", "also take the tokens of this OpenID Connect issuer", secureURL(&s.issuer)},

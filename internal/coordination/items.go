@@ -1,8 +1,11 @@
 package coordination
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/coordination/rules"
@@ -23,7 +26,7 @@ func (c call) submit(request contract.SubmitWorkItemRequest) (result contract.Su
 		}
 		item, result, err := rules.Submit(request, admission, c.Now)
 		if err == nil {
-			c.AddItem(item, request, result.ChangedWorkItemIDs[1:])
+			c.AddItem(item, request, c.actor, result.ChangedWorkItemIDs[1:])
 		}
 		return result, err
 	})
@@ -40,6 +43,44 @@ func (c call) get(request contract.GetWorkItemRequest) (contract.WorkItem, error
 		return contract.WorkItem{}, fault.NotFound("the tenant has no work item %.80q", request.WorkItemID)
 	}
 	return item.Public(), nil
+}
+
+// A page of items ends after searchedItems of them, or at pageBytes of text, so that no other call waits long for it.
+const (
+	searchedItems = 5000
+	searchStep    = 250
+	pageBytes     = 4 << 20
+)
+
+func (c call) list(request contract.ListWorkItemsRequest) (page contract.WorkItemPage, _ error) {
+	after, size := *cmp.Or(request.Cursor, new("")), 0
+	queue := rules.QueueOf(*cmp.Or(request.Kind, new("")))
+	for range searchedItems / searchStep {
+		items := c.ItemsAfter(c.tenant, after, searchStep)
+		for _, item := range items {
+			if (request.State == nil || *request.State == item.State) && (request.Kind == nil || queue == item.Queue) {
+				if uint64(len(page.Items)) == request.Limit || size >= pageBytes {
+					page.NextCursor = &after
+					return page, nil
+				}
+				shown, err := c.get(contract.GetWorkItemRequest{WorkItemID: item.ID})
+				if err != nil {
+					return page, err
+				}
+				encoded, err := json.Marshal(shown)
+				if err != nil {
+					return page, err
+				}
+				page.Items, size = append(page.Items, shown), size+len(encoded)
+			}
+			after = item.ID
+		}
+		if len(items) < searchStep {
+			return page, nil
+		}
+	}
+	page.NextCursor = &after
+	return page, nil
 }
 
 func (c call) claim(request contract.ClaimWorkItemRequest) (contract.ClaimWorkItemResult, error) {

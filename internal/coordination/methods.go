@@ -59,6 +59,8 @@ func bind(request any) (tenant string, run func(call) (any, error)) {
 		return r.Context.TenantID, with(call.submit, r)
 	case *contract.GetWorkItemRequest:
 		return r.TenantRef, with(call.get, r)
+	case *contract.ListWorkItemsRequest:
+		return r.TenantRef, with(call.list, r)
 	case *contract.ClaimWorkItemRequest:
 		return r.TenantRef, with(call.claim, r)
 	case *contract.RenewWorkItemLeaseRequest:

@@ -196,7 +196,7 @@ type suite map[string]func(world)
 func TestConformance(t *testing.T) {
 	onBothStores(t, func(t *testing.T, b backend) {
 		w := b.site(t).start(t)
-		for _, cases := range []suite{itemCases, reserveCases(), holdCases(), quotaCases(), accessCases} {
+		for _, cases := range []suite{itemCases, listCases, reserveCases(), holdCases(), quotaCases(), accessCases} {
 			for _, name := range slices.Sorted(maps.Keys(cases)) {
 				t.Run(name, func(t *testing.T) { cases[name](w.empty(t)) })
 			}

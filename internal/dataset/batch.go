@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,11 +51,26 @@ type pendingTable struct {
 	ids      map[string]placed
 	// replaced holds the rows of this batch whose id a later one has.
 	replaced []placed
+	// removed holds the ids whose rows go, unless ids has a later one.
+	removed []string
+	opening opening
 
 	finder *index.Finder
 	// update is the result for the table state base, and holds while that is the head's.
 	base   string
 	update graph.Update
+	// displaced counts the rows that the update replaces or removes.
+	displaced uint64
+	warning   string
+}
+
+// remove undoes what the batch has for an id so far, and deletes the table's row.
+func (p *pendingTable) remove(id string) {
+	if earlier, added := p.ids[id]; added {
+		p.replaced = append(p.replaced, earlier)
+		delete(p.ids, id)
+	}
+	p.removed = append(p.removed, id)
 }
 
 // placed is where a row came from, and its position in the batch's nth file.
@@ -97,6 +113,11 @@ func (b *batch) added(ctx context.Context, p *pendingTable, id string, at origin
 	p.ids[id] = here
 	b.bytes += size
 	b.rows, b.buffered, p.buffered = b.rows+1, b.buffered+size, p.buffered+size
+	if b.bytes > smallLoad {
+		if err := b.shares.forBuffer(ctx); err != nil {
+			return err
+		}
+	}
 	if int64(b.buffered) < bufferBytes() {
 		return nil
 	}
@@ -131,6 +152,8 @@ func (p *pendingTable) flush(ctx context.Context, limit int64) (err error) {
 // maxFragmentRows keeps a row's position within placed's 32 bits.
 const maxFragmentRows = 1 << 30
 
+func (b *batch) full() bool { return b != nil && b.BatchRows > 0 && b.rows == b.BatchRows }
+
 func (b *batch) abort() {
 	if b == nil {
 		return
@@ -142,17 +165,13 @@ func (b *batch) abort() {
 	}
 }
 
-func (b *batch) commit(ctx context.Context) (*graph.Commit, error) {
+// commit returns nil if the batch changes nothing and has no key.
+func (b *batch) commit(ctx context.Context, when condition) (*graph.Receipt, error) {
 	var pending []*pendingTable
 	for _, key := range slices.Sorted(maps.Keys(b.tables)) {
-		if len(b.tables[key].ids) > 0 || b.overwrites(key) {
+		if len(b.tables[key].ids)+len(b.tables[key].removed) > 0 || b.overwrites(key) {
 			pending = append(pending, b.tables[key])
 		}
-	}
-	each := func(ctx context.Context, head *graph.Commit) ([]graph.Update, error) {
-		return pipeline.Map(ctx, pending, tableWorkers, func(ctx context.Context, p *pendingTable) (graph.Update, error) {
-			return b.build(ctx, p, head)
-		})
 	}
 	// The long part, writing the rows and searching for their ids, comes before
 	// the commit takes its turn, which then only catches up with the head.
@@ -162,7 +181,7 @@ func (b *batch) commit(ctx context.Context) (*graph.Commit, error) {
 				return nil, err
 			}
 			if p.finder == nil {
-				p.finder = index.NewFinder(slices.Collect(maps.Keys(p.ids)))
+				p.finder = index.NewFinder(slices.AppendSeq(slices.Clone(p.removed), maps.Keys(p.ids)))
 			}
 			if err := p.refresh(ctx, b.graph, head); err != nil {
 				return nil, err
@@ -174,12 +193,43 @@ func (b *batch) commit(ctx context.Context) (*graph.Commit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return restaging(func() (*graph.Commit, error) {
+
+	var receipt *graph.Receipt
+	build := func(ctx context.Context, head *graph.Commit) (updates []graph.Update, err error) {
+		if receipt, err = when.check(ctx, b.graph, head); receipt != nil || err != nil {
+			return nil, err
+		}
+		updates, err = pipeline.Map(ctx, pending, tableWorkers, func(ctx context.Context, p *pendingTable) (graph.Update, error) {
+			return b.build(ctx, p, head)
+		})
+		updates = withoutEmpty(updates)
+		if when.key != "" && len(pending) > 0 {
+			updates = append(updates, graph.Receipt{Digest: when.digest, Warning: warningOf(pending)}.Issue(when.key))
+		}
+		return updates, err
+	}
+	commit, err := restaging(func() (*graph.Commit, error) {
 		for _, p := range pending {
 			p.base = ""
 		}
-		return b.txn.Commit(ctx, graph.About{Actor: b.Actor, Kind: "load"}, each)
+		return b.txn.Commit(ctx, graph.About{Actor: b.Actor, Kind: b.kind}, build)
 	})
+	if commit != nil {
+		receipt = &graph.Receipt{Commit: commit.ID, Warning: warningOf(pending)}
+	}
+	return receipt, err
+}
+
+func warningOf(pending []*pendingTable) (warning string) {
+	for _, p := range pending {
+		warning = cmp.Or(warning, p.warning)
+	}
+	return warning
+}
+
+// withoutEmpty drops the zero updates, which stand for tables that did not change.
+func withoutEmpty(updates []graph.Update) []graph.Update {
+	return slices.DeleteFunc(updates, func(update graph.Update) bool { return update.Entry.Key == "" })
 }
 
 // restaging repeats a commit whose files a cleanup took. That cures the loss of
@@ -194,7 +244,7 @@ func restaging(commit func() (*graph.Commit, error)) (*graph.Commit, error) {
 }
 
 func (b *batch) overwrites(key string) bool {
-	return b.Mode == contract.LoadOverwrite && !b.overwritten[key]
+	return b.Mode == contract.LoadOverwrite && !b.visited[key]
 }
 
 // refresh makes p.table the state at head.
@@ -240,6 +290,12 @@ func (b *batch) build(ctx context.Context, p *pendingTable, head *graph.Commit) 
 		return graph.Update{}, refusal
 	}
 
+	p.displaced = uint64(len(existing))
+	if len(p.files)+len(existing) == 0 && !b.overwrites(p.table.Key) {
+		p.update, p.base = graph.Update{}, p.table.MetadataKey
+		return p.update, nil
+	}
+	p.warning = p.opening.remember(p.table.Table, &change, b.overwrites(p.table.Key))
 	deleted, stage := positionsOf(existing), tables.NewStage()
 	for _, row := range p.replaced {
 		deleted.Add(p.files[row.file].FilePath(), int64(row.position))
@@ -250,6 +306,9 @@ func (b *batch) build(ctx context.Context, p *pendingTable, head *graph.Commit) 
 	}
 	if change.Add = append(change.Add, tables.Additions(deletes...)...); len(deletes)+len(change.Remove) > 0 {
 		change.Operation = table.OpOverwrite
+	}
+	if len(p.files)+len(change.Remove) == 0 {
+		change.Operation = table.OpDelete
 	}
 	next, err := p.table.Apply(ctx, stage, change)
 	if err == nil {

@@ -1,5 +1,5 @@
-// Package dataset moves rows in and out of a graph: load, delete, export, get
-// and neighbors. The command line on a root and the server both call it.
+// Package dataset moves rows in and out of a graph: loads, mutations, deletes and rollbacks,
+// and the reads. The command line on a root and the server both call it.
 package dataset
 
 import (

@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"iter"
-	"os"
-	"strings"
-
-	"github.com/apache/arrow-go/v18/parquet"
+	"strconv"
 
 	"github.com/graphkeep/graphkeep/contract"
 	"github.com/graphkeep/graphkeep/internal/dataset/rows"
@@ -18,21 +14,10 @@ import (
 	"github.com/graphkeep/graphkeep/internal/plural"
 )
 
-// Input is one file of a load.
-type Input struct {
-	// Name is for messages. If it ends in .gz, NDJSON is decompressed.
-	Name   string
-	Reader io.Reader
-}
-
 // Load describes a load.
 type Load struct {
 	Actor string
-	Mode  contract.LoadMode
-	// BatchRows is the number of rows in each commit. With 0 the load is one commit.
-	BatchRows uint64
-	// Table, if set, says that the inputs are Parquet files of that table.
-	Table string
+	contract.LoadQuery
 	// TargetBytes is the size at which a fragment is ended.
 	TargetBytes int64
 	// Authorize, if set, may refuse a table before a batch takes its first row.
@@ -54,24 +39,58 @@ func (o origin) refuse(err error) error { return fault.Invalid("%s: %v", o, err)
 // loader is a load in progress.
 type loader struct {
 	Load
-	graph  *graph.Graph
+	graph *graph.Graph
+	// kind is that of the commits.
+	kind   string
+	layout rows.Layout
+	// input is the digest of the options and of each line so far. It is kept only under an idempotency key.
+	input  digester
 	parser rows.Parser
 	batch  *batch
 	shares shares
-	// overwritten holds the tables that an earlier commit of this load has emptied.
-	overwritten map[string]bool
-	result      contract.LoadResult
+	// visited holds the tables of this load's earlier commits.
+	visited map[string]bool
+	result  contract.LoadResult
+}
+
+func newLoader(load Load, g *graph.Graph, kind string) *loader {
+	return &loader{
+		Load: load, graph: g, kind: kind, shares: shares{}, visited: map[string]bool{},
+		input:  newDigester(load.Actor, string(load.Mode), load.Table, strconv.FormatUint(load.BatchRows, 10)),
+		result: contract.LoadResult{Graph: g.Name},
+	}
+}
+
+func (l *loader) close() {
+	l.batch.abort()
+	l.shares.release()
+}
+
+func (l *loader) checkOptions() (err error) {
+	switch {
+	case l.Mode != contract.LoadAppend && l.Mode != contract.LoadMerge && l.Mode != contract.LoadOverwrite:
+		return fault.Invalid("mode %.40q is not append, merge or overwrite", l.Mode)
+	case l.Format != "" && l.Format != contract.FormatCSV && l.Format != contract.FormatParquet:
+		return fault.Invalid("format %.40q is not csv, which is also for TSV, or parquet", l.Format)
+	case l.Table == "" && (l.Columns != "" || l.Decimal != "" || l.DateOrder != ""):
+		return fault.Invalid("--columns, --decimal and --date-order are for the files of one --table")
+	}
+	if l.layout, err = rows.ParseLayout(l.Columns, l.Decimal, l.DateOrder); err != nil {
+		return fault.Invalid("%v", err)
+	}
+	if l.IdempotencyKey != "" {
+		return checkIdempotencyKey(l.IdempotencyKey)
+	}
+	return nil
 }
 
 // Run streams inputs into g. After an error the result counts the commits that stand.
 func (load Load) Run(ctx context.Context, g *graph.Graph, inputs iter.Seq2[Input, error]) (contract.LoadResult, error) {
-	l := &loader{Load: load, graph: g, overwritten: map[string]bool{}, result: contract.LoadResult{Graph: g.Name}}
-	if l.Mode != contract.LoadAppend && l.Mode != contract.LoadMerge && l.Mode != contract.LoadOverwrite {
-		return l.result, fault.Invalid("mode %.40q is not append, merge or overwrite", l.Mode)
+	l := newLoader(load, g, "load")
+	defer l.close()
+	if err := l.checkOptions(); err != nil {
+		return l.result, err
 	}
-	l.shares = shares{}
-	defer l.shares.release()
-	defer func() { l.batch.abort() }()
 	for input, err := range inputs {
 		if err == nil {
 			err = l.read(ctx, input)
@@ -80,7 +99,20 @@ func (load Load) Run(ctx context.Context, g *graph.Graph, inputs iter.Seq2[Input
 			return l.result, l.partly(err)
 		}
 	}
-	return l.result, l.partly(l.commit(ctx))
+	err := l.commit(ctx, l.condition(true))
+	return l.result, l.partly(err)
+}
+
+// condition gives each commit of a load a receipt of its own, so a load that is sent again goes on where it stopped.
+// The last one says that it is, so that no longer or shorter input passes for the same.
+func (l *loader) condition(last bool) condition {
+	if l.IdempotencyKey == "" {
+		return condition{}
+	}
+	return condition{
+		key:    newDigester("load", l.IdempotencyKey, strconv.FormatUint(l.result.Commits, 10)).String(),
+		digest: newDigester(l.input.String(), strconv.FormatBool(last)).String(),
+	}
 }
 
 // partly adds to an error what earlier batches of the load have committed.
@@ -100,26 +132,11 @@ func (l *loader) partly(err error) error {
 
 func (l *loader) read(ctx context.Context, input Input) error {
 	at := origin{input: &inputName{fmt.Sprintf("%.200q", input.Name), "line"}}
-	onLongLine := func() error { return l.shares.forLongLine(ctx) }
-	lines := rows.NDJSON(input.Reader, strings.HasSuffix(strings.ToLower(input.Name), ".gz"), onLongLine)
-	if l.Table != "" {
-		file, release, err := seekable(input.Reader)
-		if err != nil {
-			return err
-		}
-		defer release()
-		if err := l.shares.forBuffer(ctx); err != nil {
-			return err
-		}
-		pending, err := l.pending(ctx, l.Table)
-		if err != nil {
-			return err
-		}
-		at.input.unit, lines = "row", rows.Parquet(ctx, file, pending.table.Type, onLongLine)
-	} else if strings.HasSuffix(strings.ToLower(input.Name), ".parquet") {
-		return fault.Invalid("%s: a Parquet file needs --table, the key of the table that it fills", at.input.name)
+	lines, release, err := l.lines(ctx, input, at.input)
+	if err != nil {
+		return err
 	}
-
+	defer release()
 	for line, err := range lines {
 		if at.number++; err != nil {
 			return cmp.Or(context.Cause(ctx), at.refuse(err))
@@ -134,6 +151,15 @@ func (l *loader) read(ctx context.Context, input Input) error {
 }
 
 func (l *loader) add(ctx context.Context, at origin, text []byte) error {
+	if l.IdempotencyKey != "" {
+		// Only now is it known that a full batch is not the last.
+		if l.batch.full() {
+			if err := l.commit(ctx, l.condition(false)); err != nil {
+				return err
+			}
+		}
+		l.input.add(text)
+	}
 	line, err := l.parser.Parse(text)
 	if err != nil {
 		return at.refuse(err)
@@ -144,18 +170,18 @@ func (l *loader) add(ctx context.Context, at origin, text []byte) error {
 	} else if err != nil {
 		return err
 	}
-	id, err := pending.rows.Append(&l.parser, line)
+	id, minted, err := pending.rows.Append(&l.parser, line, "")
 	if err != nil {
 		return at.refuse(err)
+	}
+	if minted && !l.visited[line.Table] {
+		pending.opening.add(text)
 	}
 	if err := l.batch.added(ctx, pending, id, at, len(text)); err != nil {
 		return err
 	}
-	if l.batch.rows == l.BatchRows {
-		return l.commit(ctx)
-	}
-	if l.batch.bytes > smallLoad {
-		return l.shares.forBuffer(ctx)
+	if l.IdempotencyKey == "" && l.batch.full() {
+		return l.commit(ctx, condition{})
 	}
 	return nil
 }
@@ -176,40 +202,25 @@ func (l *loader) pending(ctx context.Context, key string) (*pendingTable, error)
 	return l.batch.table(ctx, key)
 }
 
-func (l *loader) commit(ctx context.Context) error {
-	if l.batch == nil {
-		return nil
-	}
-	commit, err := l.batch.commit(ctx)
-	if err != nil {
+func (l *loader) commit(ctx context.Context, when condition) error {
+	receipt, err := when.checkNow(ctx, l.graph)
+	if err != nil || l.batch == nil {
 		return err
 	}
-	if commit != nil {
-		l.result.Rows, l.result.Commits, l.result.Commit = l.result.Rows+l.batch.rows, l.result.Commits+1, commit.ID
+	if receipt == nil {
+		if receipt, err = l.batch.commit(ctx, when); err != nil {
+			return err
+		}
+	}
+	l.batch.abort() // if it had committed before, its files are still open
+	if receipt != nil {
+		l.result.Rows += l.batch.rows
+		l.result.Commits++
+		l.result.Commit, l.result.Warning = receipt.Commit, cmp.Or(l.result.Warning, receipt.Warning)
 	}
 	for key := range l.batch.tables {
-		l.overwritten[key] = true
+		l.visited[key] = true
 	}
 	l.batch = nil
 	return nil
-}
-
-// seekable returns r for random access, through a temporary file if it is a stream.
-func seekable(r io.Reader) (_ parquet.ReaderAtSeeker, release func(), err error) {
-	if file, ok := r.(parquet.ReaderAtSeeker); ok {
-		if _, err := file.Seek(0, io.SeekCurrent); err == nil {
-			return file, func() {}, nil
-		}
-	}
-	spool, err := os.CreateTemp("", "graphkeep-load-")
-	if err == nil {
-		release = func() { _, _ = spool.Close(), os.Remove(spool.Name()) }
-		if _, err = io.Copy(spool, r); err != nil {
-			release()
-		}
-	}
-	if err != nil {
-		return nil, nil, fault.Internal(err, "the Parquet input cannot be copied to a temporary file")
-	}
-	return spool, release, nil
 }

@@ -245,7 +245,7 @@ func TestParquetFollowsTheSameRules(t *testing.T) {
 	}
 	id := field("id", arrow.BinaryTypes.String)
 	load := func(table string, file io.Reader) error {
-		_, err := loadInputs(t, g, dataset.Load{Table: table}, dataset.Input{Name: "f.parquet", Reader: file})
+		_, err := loadInputs(t, g, dataset.Load{LoadQuery: contract.LoadQuery{Table: table}}, dataset.Input{Name: "f.parquet", Reader: file})
 		return err
 	}
 	require.NoError(t, load("node:All", parquetOf(t,

@@ -50,7 +50,7 @@ func TestALongLineIsNotReadUntilThereIsRoom(t *testing.T) {
 		_, release, err := pool.Take(t.Context(), budget.Bytes())
 		require.NoError(t, err)
 		input := strings.NewReader(line)
-		_, err = dataset.Load{Mode: contract.LoadMerge}.Run(soonOver(t), g.Graph, func(yield func(dataset.Input, error) bool) {
+		_, err = dataset.Load{LoadQuery: contract.LoadQuery{Mode: contract.LoadMerge}}.Run(soonOver(t), g.Graph, func(yield func(dataset.Input, error) bool) {
 			yield(dataset.Input{Reader: input}, nil)
 		})
 		require.ErrorIs(t, err, context.DeadlineExceeded)

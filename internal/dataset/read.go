@@ -25,6 +25,17 @@ const (
 	writeBytes = 256 << 10
 )
 
+// viewAt is graph.View of the commit that at names, by its id or a time. If at is empty, that is the head.
+func viewAt(ctx context.Context, g *graph.Graph, at string, read func(*graph.Commit) error) error {
+	return g.View(ctx, func(ref graph.Ref, _ *graph.Commit) error {
+		commit, err := g.Retained(ctx, ref, cmp.Or(at, ref.Head))
+		if err != nil {
+			return err
+		}
+		return read(commit)
+	})
+}
+
 // Export writes the rows of one commit as load lines: nodes, then edges. It first waits for its share of memory.
 func Export(ctx context.Context, g *graph.Graph, request contract.ExportRequest, out io.Writer) error {
 	ctx, release, err := budget.Exports.Take(ctx, exportBytes)
@@ -33,12 +44,7 @@ func Export(ctx context.Context, g *graph.Graph, request contract.ExportRequest,
 	}
 	defer release()
 	var entries []graph.Entry
-	err = g.View(ctx, func(ref graph.Ref, commit *graph.Commit) (err error) {
-		if request.At != "" {
-			if commit, err = g.Retained(ctx, ref, request.At); err != nil {
-				return err
-			}
-		}
+	err = viewAt(ctx, g, request.At, func(commit *graph.Commit) (err error) {
 		entries, err = exported(ctx, g, commit, request.Tables)
 		return err
 	})
@@ -91,8 +97,8 @@ func exported(ctx context.Context, g *graph.Graph, commit *graph.Commit, keys []
 
 // Get returns one row as a load line.
 func Get(ctx context.Context, g *graph.Graph, request contract.GetRequest) (line []byte, err error) {
-	err = g.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
-		t, err := openDeclared(ctx, g, head, request.Table)
+	err = viewAt(ctx, g, request.At, func(commit *graph.Commit) error {
+		t, err := openDeclared(ctx, g, commit, request.Table)
 		if err != nil {
 			return err
 		}
@@ -119,8 +125,8 @@ func Neighbors(ctx context.Context, g *graph.Graph, request contract.NeighborsRe
 	if direction != contract.DirectionOut && direction != contract.DirectionIn {
 		return neighbors, fault.Invalid("direction %.40q is not out or in", direction)
 	}
-	err = g.View(ctx, func(_ graph.Ref, head *graph.Commit) error {
-		t, err := openDeclared(ctx, g, head, request.Table)
+	err = viewAt(ctx, g, request.At, func(commit *graph.Commit) error {
+		t, err := openDeclared(ctx, g, commit, request.Table)
 		if err != nil {
 			return err
 		}

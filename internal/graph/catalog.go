@@ -31,6 +31,8 @@ type Entry struct {
 	// Home is a digest of the graph's location when the counts were taken.
 	Home string `json:"home,omitzero"`
 	Counts
+	// Receipt is set, with Key alone, in a tree of receipts.
+	Receipt *Receipt `json:"receipt,omitzero"`
 }
 
 // Counts lets a run pass over a clean table without opening it.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/graphkeep/graphkeep/internal/fault"
@@ -12,7 +13,15 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-var commitFormat = storage.Format[Commit]{Name: "commit", Version: 1}
+var commitFormat = storage.Format[Commit]{Name: "commit", Version: 2}
+
+// format is version 1 unless the commit has receipts, which an earlier release would not carry on.
+func (c *Commit) format() storage.Format[Commit] {
+	if len(c.Receipts) == 0 {
+		return commitFormat.As(1)
+	}
+	return commitFormat
+}
 
 // About says who made a commit and why.
 type About struct {
@@ -32,6 +41,8 @@ type Commit struct {
 	About
 	Catalog    page `json:"catalog"`
 	Namespaces page `json:"namespaces,omitempty"`
+	// Receipts has the older tree first.
+	Receipts []receiptTree `json:"receipts,omitempty"`
 }
 
 // CommitKey is where a graph keeps a commit.
@@ -95,14 +106,23 @@ func (g *Graph) History(ctx context.Context, from string, floor uint64) iter.Seq
 	}
 }
 
-// Retained finds a commit in main's retained history.
-func (g *Graph) Retained(ctx context.Context, ref Ref, id string) (*Commit, error) {
+// Retained finds a commit in main's retained history: by its id, or as the head at an RFC 3339 time.
+func (g *Graph) Retained(ctx context.Context, ref Ref, at string) (*Commit, error) {
+	instant, notTime := time.Parse(time.RFC3339, at)
+	if notTime == nil && !strings.Contains(at, ".") {
+		// The log shows whole seconds, and a time from it means the commit beside it.
+		instant = instant.Add(time.Second - 1)
+	}
 	for commit, err := range g.History(ctx, ref.Head, ref.Floor) {
-		if err != nil || commit.ID == id {
+		if err != nil || commit.ID == at || notTime == nil && !commit.CreatedAt.After(instant) {
 			return commit, err
 		}
 	}
-	return nil, fault.NotFound("main retains no commit %q; `graphkeep log` lists those it does", id)
+	if notTime == nil {
+		return nil, fault.NotFound("main retains no commit as old as %s; `graphkeep log` lists those it does", at)
+	}
+	return nil, fault.NotFound("main retains no commit %.80q, nor is that a time like 2024-12-31T23:59:59Z; "+
+		"`graphkeep log` lists the commits", at)
 }
 
 // Claim returns what is needed to find out later whether c landed.

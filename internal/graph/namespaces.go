@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 	"iter"
-	"slices"
 	"strings"
 )
 
@@ -65,11 +64,21 @@ func (g *Graph) scan(ctx context.Context, root *page, prefix, after string) iter
 
 // update applies each of updates to the tree of commit that it is for.
 func (w *catalogWriter) update(ctx context.Context, commit *Commit, updates []Update) (err error) {
-	only := func(namespaces bool) []Update {
-		return slices.DeleteFunc(slices.Clone(updates), func(u Update) bool { return u.Namespace != namespaces })
+	var tables, namespaces []Update
+	for _, update := range updates {
+		switch {
+		case update.Entry.Receipt != nil:
+			if err := w.addReceipt(ctx, commit, update.Entry); err != nil {
+				return err
+			}
+		case update.Namespace:
+			namespaces = append(namespaces, update)
+		default:
+			tables = append(tables, update)
+		}
 	}
-	if commit.Catalog, err = w.rewrite(ctx, commit.Catalog, only(false)); err == nil {
-		commit.Namespaces, err = w.rewrite(ctx, commit.Namespaces, only(true))
+	if commit.Catalog, err = w.rewrite(ctx, commit.Catalog, tables); err == nil {
+		commit.Namespaces, err = w.rewrite(ctx, commit.Namespaces, namespaces)
 	}
 	return err
 }

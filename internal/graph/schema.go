@@ -66,6 +66,15 @@ type ValueType struct {
 	Nullable bool
 }
 
+// promotions are the changes of type that Iceberg makes without rewriting a file.
+var promotions = map[Scalar]Scalar{Int: Long, Float: Double}
+
+// Within reports whether a column can become one of a wider type, or is one already.
+func (v ValueType) Within(wider ValueType) bool {
+	return (v.Scalar == wider.Scalar || promotions[v.Scalar] == wider.Scalar) &&
+		v.List == wider.List && v.Length == wider.Length && (wider.Nullable || !v.Nullable)
+}
+
 // Key joins a namespace and a name into a table key.
 func Key(namespace, name string) string { return namespace + ":" + name }
 

@@ -88,7 +88,7 @@ func (t *Txn) Prepare(ctx context.Context, ref Ref, head *Commit, about About, u
 	commit := &Commit{ID: NewID(), CreatedAt: time.Now().UTC(), About: about}
 	if head != nil {
 		commit.Parent, commit.Depth, commit.Catalog = head.ID, head.Depth+1, head.Catalog
-		commit.Namespaces = head.Namespaces
+		commit.Namespaces, commit.Receipts = head.Namespaces, unexpired(head.Receipts, commit.CreatedAt)
 		if lost, err := t.Lost(ctx, ref, files); err != nil {
 			return nil, err
 		} else if len(lost) > 0 {
@@ -106,7 +106,7 @@ func (t *Txn) Prepare(ctx context.Context, ref Ref, head *Commit, about About, u
 		if p, ok := catalog.pages[key]; ok {
 			return struct{}{}, WriteObject(ctx, t.graph, pageFormat, key, p)
 		}
-		return struct{}{}, WriteObject(ctx, t.graph, commitFormat, key, commit)
+		return struct{}{}, WriteObject(ctx, t.graph, commit.format(), key, commit)
 	})
 	if err != nil {
 		return nil, fault.Internal(err, "the commit cannot be written")

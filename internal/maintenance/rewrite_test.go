@@ -69,7 +69,7 @@ func personFragment(t *testing.T, g *testkit.Graph, groups ...[]string) {
 		for _, text := range lines {
 			line, err := parser.Parse([]byte(text))
 			require.NoError(t, err)
-			_, err = batch.Append(parser, line)
+			_, _, err = batch.Append(parser, line, "")
 			require.NoError(t, err)
 		}
 		require.NoError(t, writer.WriteGroup(batch.Take()))

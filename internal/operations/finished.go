@@ -38,6 +38,32 @@ func (f Finished) Result() contract.OperationResult {
 	return result
 }
 
+// AsJob is an operation as an AnalyticsJob, which unlike the other forms can be in progress.
+func AsJob(op *contract.Operation) (contract.AnalyticsJob, error) {
+	if op == nil || op.State.Terminal() {
+		finished, err := AsFinished(op)
+		if err != nil {
+			return contract.AnalyticsJob{}, err
+		}
+		return finished.Job(), nil
+	}
+	job := Finished{op}.Job()
+	job.State, job.Error, job.Progress = contract.JobRunning, nil, shareDone(op.Progress)
+	if op.State == contract.StateAccepted {
+		job.State = contract.JobSubmitted
+	}
+	return job, nil
+}
+
+// shareDone stays under 1, since a run still publishes after its last table.
+func shareDone(p *contract.Progress) float64 {
+	if p == nil {
+		return 0
+	}
+	inTable := float64(p.TasksDone+p.FilesDone) / float64(max(p.TasksTotal+p.FilesTotal, 1))
+	return min((float64(p.TablesDone)+inTable)/float64(max(p.TablesTotal, 1)), 0.99)
+}
+
 // Job is the operation as an AnalyticsJob. An id runs once, so there is one attempt.
 func (f Finished) Job() contract.AnalyticsJob {
 	op := f.op

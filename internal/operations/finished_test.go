@@ -53,3 +53,18 @@ func TestEachStateHasItsTrueFormOrNone(t *testing.T) {
 	_, err := operations.AsFinished(nil)
 	require.True(t, fault.Is(err, contract.CodeNotFound))
 }
+
+func TestAJobInProgressSaysHowFarItIs(t *testing.T) {
+	for state, want := range map[contract.OperationState]contract.JobState{
+		contract.StateAccepted: contract.JobSubmitted, contract.StateRunning: contract.JobRunning,
+		contract.StatePublishing: contract.JobRunning,
+	} {
+		progress := &contract.Progress{TablesDone: 1, TablesTotal: 4, TasksDone: 1, TasksTotal: 2}
+		job, err := operations.AsJob(&contract.Operation{State: state, Progress: progress})
+		require.NoError(t, err)
+		require.Equal(t, []any{want, 0.375}, []any{job.State, job.Progress})
+		require.Nil(t, job.Error)
+	}
+	_, err := operations.AsJob(&contract.Operation{State: contract.StateUnsettled})
+	require.True(t, fault.Is(err, contract.CodeConflict))
+}

@@ -98,6 +98,9 @@ func (r *reach) addHistory(ctx context.Context, from string, floor uint64) error
 		if err := r.tolerate(r.graph.ReachNamespaces(ctx, commit, r.first)); err != nil {
 			return err
 		}
+		if err := r.tolerate(r.graph.ReachReceipts(ctx, commit, r.first)); err != nil {
+			return err
+		}
 		entries, err := r.graph.EntriesUnder(ctx, commit, r.first)
 		if err := r.tolerate(err); err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"path"
@@ -274,11 +273,7 @@ func (t *Table) read(
 	defer r.close()
 	var position int64
 	for position < s.Rows {
-		batch, err := r.next(ctx)
-		if err == io.EOF { //nolint:errorlint // next returns it bare
-			err = damaged(fmt.Errorf("%s ends at row %d of %d", s.Path, position, s.Rows))
-			t.describe(&err, "a data file")
-		}
+		batch, err := r.nextOf(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -351,7 +346,7 @@ func (t *Table) ReadColumns(
 }
 
 // ReadRow returns a batch of one row of a Parquet file.
-func (t *Table) ReadRow(ctx context.Context, f *File, position int64) (_ arrow.RecordBatch, err error) {
+func (t *Table) ReadRow(ctx context.Context, f *File, position int64) (arrow.RecordBatch, error) {
 	s, err := t.fetch(ctx, f)
 	if err != nil {
 		return nil, err
@@ -361,10 +356,8 @@ func (t *Table) ReadRow(ctx context.Context, f *File, position int64) (_ arrow.R
 		return nil, err
 	}
 	defer r.close()
-	defer t.describe(&err, "a data file")
-	defer guard(&err)
-	if err := r.records.(pqarrow.RecordReader).SeekToRow(position); err != nil {
-		return nil, cmp.Or(r.checked.Err(), err)
+	if err := r.seek(position); err != nil {
+		return nil, err
 	}
-	return r.next(ctx)
+	return r.nextOf(ctx, s)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/graphkeep/graphkeep/internal/dataset"
 	"github.com/graphkeep/graphkeep/internal/graph"
 	"github.com/graphkeep/graphkeep/internal/maintenance"
+	"github.com/graphkeep/graphkeep/internal/reclaim"
 	"github.com/graphkeep/graphkeep/internal/record"
 	"github.com/graphkeep/graphkeep/internal/storage"
 	"github.com/graphkeep/graphkeep/internal/storage/storagetest"
@@ -73,7 +74,7 @@ func Bounds() maintenance.Bounds {
 
 // TryLoad loads lines, in one commit if batchRows is 0.
 func (g *Graph) TryLoad(mode contract.LoadMode, batchRows uint64, lines ...string) (contract.LoadResult, error) {
-	load := dataset.Load{Actor: "test", Mode: mode, BatchRows: batchRows, TargetBytes: Bounds().TargetFileBytes}
+	load := dataset.Load{Actor: "test", LoadQuery: contract.LoadQuery{Mode: mode, BatchRows: batchRows}, TargetBytes: Bounds().TargetFileBytes}
 	return load.Run(context.Background(), g.Graph, func(yield func(dataset.Input, error) bool) {
 		yield(dataset.Input{Name: "input", Reader: strings.NewReader(strings.Join(lines, "\n"))}, nil)
 	})
@@ -117,6 +118,16 @@ func (g *Graph) Optimize() record.Result {
 	result, err := g.NewRun().Run(context.Background())
 	require.NoError(g.t, err)
 	return result
+}
+
+// CleanUp drops every commit but the head, and deletes what that does not reach and the grace does not spare.
+func (g *Graph) CleanUp(grace time.Duration) {
+	cleanup := reclaim.Cleanup{
+		Graph: g.Graph, Keep: new(uint64(1)), Confirm: true, Grace: grace,
+		Runs: func(context.Context) ([]reclaim.OpenRun, error) { return nil, nil },
+	}
+	_, err := cleanup.Run(context.Background())
+	require.NoError(g.t, err)
 }
 
 // Status describes the head's tables, by key.

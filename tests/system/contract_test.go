@@ -1,6 +1,7 @@
 package system
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math"
 	"net/http"
@@ -64,6 +65,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	r, bodies, id := newRig(t, ""), canonicalVectors(t), client.NewOperationID()
 	routes, succeeded := contract.Routes(), map[string]bool{}
 	var answers []testkit.Command
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(testRows(100, 1))))
 	// send posts a route's canonical body, with pairs of replacements made in it.
 	send := func(actor, name string, status int, replacements ...string) string {
 		route := routes[slices.IndexFunc(routes, func(route contract.Route) bool { return route.Name == name })]
@@ -73,7 +75,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		} else if media == contract.MediaForm {
 			body, media = "--b\r\nContent-Disposition: form-data; name=file\r\n\r\n"+body+"\r\n--b--\r\n", media+"; boundary=b"
 		}
-		answer := r.send(actor, route.Verb, strings.NewReplacer("{graph}", "g", "{id}", id, "{table}", "node:City").Replace(route.Path), body, "Content-Type", media)
+		answer := r.send(actor, route.Verb, strings.NewReplacer("{graph}", "g", "{id}", id, "{table}", "node:City", "{digest}", digest).Replace(route.Path), body, "Content-Type", media)
 		require.Equal(t, status, answer.status, "%s: %s", name, answer.body)
 		want, response := route.Result, fmt.Sprint(status)
 		if status >= http.StatusBadRequest {
@@ -105,12 +107,13 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		}
 	}
 
-	table := []string{`["a"]`, `["node:Person"]`, `"table":"a"`, `"table":"node:Person"`, `"id":"a"`, `"id":"p1"`, `"at":"a",`, ""}
+	table := []string{`["a"]`, `["node:Person"]`, `"table":"a"`, `"table":"node:Person"`, `"id":"a"`, `"id":"p1"`, `"at":"a",`, "", `,"at":"a"`, ""}
 	send("operator", "GetOperationResult", http.StatusNotFound)
 	stalled := r.faults.stallBefore(writesFragment)
 	send("operator", "SubmitOptimize", http.StatusAccepted, table...)
 	stalled.await()
 	send("operator", "GetOperationResult", http.StatusConflict)
+	require.Contains(t, ok("GetAnalyticsJob"), `"state":"running"`)
 	stalled.release()
 	published := r.await(id).PublishedCommit
 	require.NotEmpty(t, published)
@@ -118,7 +121,13 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		require.Contains(t, ok(name), `"commit:`+published+`"`)
 		send("janitor", name, http.StatusNotFound)
 	}
-	ok("Neighbors", `"table":"a"`, `"table":"edge:Knows"`)
+	ok("Neighbors", `"table":"a"`, `"table":"edge:Knows"`, `,"at":"a"`, "")
+	own := append(slices.Clone(table), `"agent_id":"a"`, `"agent_id":"operator"`, `"graph":"a"`, `"graph":"g"`, `"cursor":"a",`, "")
+	ok("ReadKnowledge", own...)
+	ok("ApplyMutationBatch", append(own, `"placement_epoch":1,"expected_graph_version":1`, `"placement_epoch":null,"expected_graph_version":null`,
+		`"domain":"work_item","action":"unlink","target_id":"a","payload_ref":"a","payload_digest":"a","expected_version":1`,
+		`"domain":"graph","action":"delete","target_id":"node:City/c0","payload_ref":null,"payload_digest":null,"expected_version":null`)...)
+	ok("Rollback", `"to":"a"`, `"to":"`+published+`"`, `["a"]`, `["node:City"]`)
 	ok("Apply", `[{"name":"a","schema":"a"}]`, fmt.Sprintf(`[{"name":"h","schema":%q}]`, testSchema), `"policy":"a"`, fmt.Sprintf(`"policy":%q`, testPolicy),
 		`"tables":"a"`, `"tables":"a/db.*"`, `"min_input_files":1`, `"min_input_files":2`)
 	ok("UpdateDevelopmentLaneQuota", "true", "false", `"expected_policy_revision":1,"expected_policy_version":"a"`, `"expected_policy_revision":0,"expected_policy_version":null`)
@@ -127,7 +136,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	ok("ClaimWorkItem", `"queue_ref":"a","resource_class":"a","fairness_group":"a"`, `"queue_ref":null,"resource_class":null,"fairness_group":null`, `"lease_ms":1`, `"lease_ms":600000`)
 	require.Contains(t, ok("ReserveDevelopmentLane", `"work_item_fence":"a"`, `"work_item_fence":"lease-fence-v1:1"`, `"idempotency_key":"a"`, `"idempotency_key":"b"`), `"hold":{`)
 	ok("DeferWorkItem", `"next_retry_at_ms":1`, `"next_retry_at_ms":9000000000000`, `"idempotency_key":"a"`, `"idempotency_key":"c"`, `"lease_epoch":1`, `"lease_epoch":2`)
-	for _, name := range []string{"Lookup", "Cancel", "Operations", "Health", "Ready", "Graphs", "Status", "Verify", "Log", "Load", "LoadFiles", "Get", "Export", "Delete"} {
+	for _, name := range []string{"Lookup", "Cancel", "Operations", "Health", "Ready", "Graphs", "Status", "Verify", "Log", "Load", "LoadFiles", "Get", "Export", "Delete", "Schema", "PutArtifact", "GetArtifact"} {
 		ok(name, table...)
 	}
 	options := append(slices.Clone(table), `"where":"a","cluster_by":["a"],"target_file_bytes":1`,

@@ -20,6 +20,14 @@ def run(command):
         return b"".join(graph.export(value)).decode()
     if command["call"] == "trace":
         return json.dumps(graph.get_trace_outcome(value))
+    if command["call"] == "rows":
+        table, fields = "node:Person", json.loads(body)
+        graph.load_rows(table, [{"id": "gone", "name": ""}])
+        graph.mutate([graphkeep.upsert(table, fields), graphkeep.remove(table, "gone")])
+        assert graph.optimize()["state"] == "succeeded"
+        artifact = graph.put_artifact(body)
+        assert b"".join(graph.get_artifact(artifact["digest"])) == body
+        return json.dumps(list(graph.rows(table, page_rows=2)))
     method = re.sub(r"\B([A-Z])", r"_\1", command["call"]).lower()
     return json.dumps(getattr(graph, method)(value))
 

@@ -3,6 +3,7 @@
 import { NoAnswerError, RefusedError, UndecidedError } from "./errors.js";
 import { ClusterRoutes, GraphRoutes } from "./generated/routes.js";
 import type * as types from "./generated/types.js";
+import { type Row, rowsOf } from "./rows.js";
 import { type CallOptions, type Connection, segment } from "./transport.js";
 
 /** How many lookups in a row may go without a definite answer. */
@@ -12,6 +13,8 @@ const unknownLookups = 3;
 /** Bounds one request while following an operation, so that silence counts as a lost response. */
 const requestTimeoutMs = 60_000;
 const pauseMs = { first: 10, failure: 400, longest: 1000 };
+
+const contextLifeMs = 3_600_000n;
 
 const crockford = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 
@@ -39,6 +42,73 @@ function mayHaveEffects(error: unknown): boolean {
 
 /** A client of one graph. */
 export class Graph extends GraphRoutes {
+  readonly name: string;
+  readonly #cluster: ClusterRoutes;
+  #actor: string | undefined;
+
+  constructor(connection: Connection, name: string) {
+    super(connection, `/graphs/${segment(name)}`);
+    this.name = name;
+    this.#cluster = new ClusterRoutes(connection, "");
+  }
+
+  /** Returns a context that names the caller. The default tenant is the graph. */
+  async context(tenant = this.name, options: CallOptions = {}): Promise<types.RequestContext> {
+    this.#actor ??= (await this.#cluster.session(options)).actor;
+    const id = newOperationId();
+    const now = BigInt(Date.now());
+    return {
+      schema_version: "2",
+      request_id: id,
+      subject_id: this.#actor,
+      tenant_id: tenant,
+      agent_id: this.#actor,
+      scopes: [],
+      audience: "graphkeep",
+      authentication_method: "workload_identity",
+      policy_version: "",
+      graph: this.name,
+      placement_epoch: null,
+      trace_id: id,
+      issued_at_ms: now,
+      expires_at_ms: now + contextLifeMs,
+    };
+  }
+
+  /** Applies operations as one commit, and returns its id. If the answer is lost, call it again with the same key. */
+  async mutate(
+    key: string,
+    operations: types.MutationOperation[],
+    options: CallOptions & { expectedVersion?: bigint } = {},
+  ): Promise<string> {
+    const context = await this.context(this.name, options);
+    const batch: types.MutationBatch = {
+      schema_version: "1",
+      batch_id: key,
+      context,
+      graph: this.name,
+      placement_epoch: null,
+      expected_graph_version: options.expectedVersion ?? null,
+      idempotency_key: key,
+      operations,
+      submitted_at_ms: context.issued_at_ms,
+    };
+    const result = await this.applyMutationBatch(batch, options);
+    return (result.result_ref ?? "").replace("commit:", "");
+  }
+
+  /** Yields a table's rows as they are at one commit, by default the head. */
+  async *rows(table: string, options: CallOptions & { at?: string; pageRows?: bigint } = {}): AsyncGenerator<Row> {
+    const context = await this.context(this.name, options);
+    const { at, pageRows: limit = 1000n } = options;
+    const request: types.ReadKnowledgeRequest = { schema_version: "1", context, table, limit, at };
+    do {
+      const page = await this.readKnowledge(request, options);
+      yield* rowsOf(page);
+      request.cursor = page.cursor;
+    } while (request.cursor !== null);
+  }
+
   /**
    * Submits once and returns the terminal record, which may say that the run failed.
    * After a lost response it looks the id up, and never submits again. It throws
@@ -117,6 +187,6 @@ export class Client extends ClusterRoutes {
 
   /** Returns the client of the graph that has a name. */
   graph(name: string): Graph {
-    return new Graph(this.#connection, `/graphs/${segment(name)}`);
+    return new Graph(this.#connection, name);
   }
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/graphkeep/graphkeep/contract"
@@ -62,22 +63,37 @@ func (d *Declarations) pythonTypes() []byte {
 		for _, f := range s.Fields {
 			write(f.Shape)
 		}
-		c.line("\n\nclass %s(TypedDict):\n    \"\"%q\"\"\n", s.Name, d.source.Docs[s.Name])
-		for _, f := range s.Fields {
-			annotation := pythonType(f.Shape, "")
-			if f.Nullable {
-				annotation += " | None"
-			}
-			if f.Optional {
-				annotation = "NotRequired[" + annotation + "]"
-			}
-			c.line("    %s: %s", f.Name, annotation)
-		}
+		d.pythonClass(&c, s)
 	}
 	for _, s := range d.objects {
 		write(s)
 	}
 	return c.Bytes()
+}
+
+var pythonKeywords = strings.Fields(`False None True and as assert async await break class continue def del elif else
+	except finally for from global if import in is lambda nonlocal not or pass raise return try while with yield`)
+
+func (d *Declarations) pythonClass(c *code, s *shape.Shape) {
+	member := "    %s: %s"
+	// A class cannot have a member named like a keyword.
+	if slices.ContainsFunc(s.Fields, func(f shape.Field) bool { return slices.Contains(pythonKeywords, f.Name) }) {
+		member = "    %q: %s,"
+		c.line("\n\n%s = TypedDict(%[1]q, {", s.Name)
+		defer c.line("})\n\"\"%q\"\"", d.source.Docs[s.Name])
+	} else {
+		c.line("\n\nclass %s(TypedDict):\n    \"\"%q\"\"\n", s.Name, d.source.Docs[s.Name])
+	}
+	for _, f := range s.Fields {
+		annotation := pythonType(f.Shape, "")
+		if f.Nullable {
+			annotation += " | None"
+		}
+		if f.Optional {
+			annotation = "NotRequired[" + annotation + "]"
+		}
+		c.line(member, f.Name, annotation)
+	}
 }
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
@@ -100,6 +116,8 @@ func (d *Declarations) pythonRoutes() []byte {
 				body = fmt.Sprintf(", json_body(%q, request, %d)", r.Request.Shape.Name, r.Request.MaxBytes)
 			case contract.MediaNDJSON:
 				parameters, body = parameters+", lines: bytes | Iterable[bytes]", fmt.Sprintf(", (%q, lines)", r.Request.Media)
+			case contract.MediaBytes:
+				parameters, body = parameters+", content: bytes | Iterable[bytes]", fmt.Sprintf(", (%q, content)", r.Request.Media)
 			}
 			if r.Query != nil {
 				parameters += ", query: " + pythonType(r.Query, "types.") + " | None = None"

@@ -93,6 +93,8 @@ func (d *Declarations) typeScriptRoutes() []byte {
 				body = fmt.Sprintf(", jsonBody(%q, request, %d)", r.Request.Shape.Name, r.Request.MaxBytes)
 			case contract.MediaNDJSON:
 				parameters, body = parameters+"lines: string | Blob, ", fmt.Sprintf(", [%q, lines]", r.Request.Media)
+			case contract.MediaBytes:
+				parameters, body = parameters+"content: string | Blob, ", fmt.Sprintf(", [%q, content]", r.Request.Media)
 			}
 			if r.Query != nil {
 				parameters += "query: " + typeScriptType(r.Query, "types.") + " = {}, "

@@ -95,6 +95,7 @@ func Release(child *Item, now uint64) {
 type Submitted struct {
 	*Item
 	Request contract.SubmitWorkItemRequest
+	Actor   string
 }
 
 func (s *Submitted) intent() *contract.DevelopmentLaneIntent {
@@ -121,6 +122,7 @@ func (s *Submitted) Public() contract.WorkItem {
 		WorkItemID: s.ID, Context: s.Request.Context, Kind: s.Request.Kind, State: string(s.State), Priority: s.Priority,
 		DependsOn: s.Request.DependsOn, InputArtifactRefs: refs(&s.Request.InputRef), OutputArtifactRefs: refs(s.ResultRef),
 		Attempt: s.Lease.Attempt, MaxAttempts: s.MaxAttempts, CreatedAtMS: s.CreatedAt, UpdatedAtMS: s.UpdatedAt, IdempotencyKey: s.Request.IdempotencyKey,
+		SubmittedBy: s.Actor, ErrorRef: s.ErrorRef, ReasonRef: s.ReasonRef,
 	}}
 	if s.leased() {
 		item.LeaseHolderID, item.LeaseExpiresAtMS = new(s.Lease.Holder), new(s.Until)

@@ -34,13 +34,27 @@ func (tx *Tx) Item(id string) *rules.Item {
 	return first(tx.items("SELECT body FROM gk_items WHERE graph = $1 AND id = $2", tx.graph.Lifetime, []byte(id)))
 }
 
+// ItemsAfter returns up to limit of a tenant's items, in the order of their ids.
+func (tx *Tx) ItemsAfter(tenant, id string, limit int64) []*rules.Item {
+	// An empty slice may be sent as NULL, and no id sorts between this one and itself with a NUL.
+	return tx.items("SELECT body FROM gk_items WHERE graph = $1 AND id >= $2 AND tenant = $3 ORDER BY id LIMIT $4",
+		tx.graph.Lifetime, []byte(id+"\x00"), tx.name(tenant), limit)
+}
+
+// submission is what is sealed of an item. The first release wrote no actor, and passes over one.
+type submission struct {
+	contract.SubmitWorkItemRequest
+	Actor string `json:"actor,omitzero"`
+}
+
 // Submitted returns an item with its request, or nil.
 func (tx *Tx) Submitted(id string) *rules.Submitted {
-	submitted := &rules.Submitted{Item: tx.Item(id)}
-	if submitted.Item == nil || !tx.sealed(specsTable, []byte(id), &submitted.Request) {
+	var stored submission
+	item := tx.Item(id)
+	if item == nil || !tx.sealed(specsTable, []byte(id), &stored) {
 		return nil
 	}
-	return submitted
+	return &rules.Submitted{Item: item, Request: stored.SubmitWorkItemRequest, Actor: stored.Actor}
 }
 
 // Offer returns what a claim tells of an item.
@@ -86,7 +100,7 @@ func (tx *Tx) ItemCount() (count uint64) {
 }
 
 // AddItem stores a new item, which waits for the named parents. The request is sealed whole, since its metadata may hold an intent.
-func (tx *Tx) AddItem(item *rules.Item, request contract.SubmitWorkItemRequest, parents []string) {
+func (tx *Tx) AddItem(item *rules.Item, request contract.SubmitWorkItemRequest, actor string, parents []string) {
 	graph, id, deadline := tx.graph.Lifetime, []byte(item.ID), math.Inf(1)
 	if item.Deadline != nil {
 		deadline = *item.Deadline
@@ -96,7 +110,7 @@ func (tx *Tx) AddItem(item *rules.Item, request contract.SubmitWorkItemRequest, 
 	tx.exec("INSERT INTO gk_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
 		graph, id, tx.name(item.Tenant), tx.queue(item.Tenant, item.Queue), item.Priority, deadline, int64(item.CreatedAt), claimable, due, tx.encode(item))
 	tx.exec("INSERT INTO gk_specs VALUES ($1, $2, $3, $4)",
-		graph, id, tx.encode(rules.Offer{Kind: request.Kind, PayloadRef: request.InputRef}), tx.seal(specsTable, id, tx.encode(request)))
+		graph, id, tx.encode(rules.Offer{Kind: request.Kind, PayloadRef: request.InputRef}), tx.seal(specsTable, id, tx.encode(submission{request, actor})))
 	for _, parent := range parents {
 		tx.exec("INSERT INTO gk_waits VALUES ($1, $2, $3)", graph, []byte(parent), id)
 	}

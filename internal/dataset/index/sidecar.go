@@ -79,6 +79,16 @@ func (k Kind) Properties(t *tables.Table) (names []string) {
 	return names
 }
 
+// SidecarsOf returns those of a fragment's sidecars, in the properties of an earlier state, that t still keeps.
+func SidecarsOf(t *tables.Table, properties iceberg.Properties, fragment string) (sidecars []Sidecar) {
+	for _, kind := range Kinds {
+		if key := properties[kind.property(fragment)]; key != "" && kind.Kept(t) {
+			sidecars = append(sidecars, Sidecar{Kind: kind, Fragment: fragment, Key: key})
+		}
+	}
+	return sidecars
+}
+
 // Record makes a change forget the sidecars of the files that it removes, and name some new ones.
 func Record(t *tables.Table, change *tables.Change, added []Sidecar) {
 	for removed := range change.Remove {

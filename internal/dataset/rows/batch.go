@@ -42,11 +42,17 @@ func (b *Batch) Len() int { return b.builder.Field(0).Len() }
 // Take returns the rows and empties the batch.
 func (b *Batch) Take() arrow.RecordBatch { return b.builder.NewRecordBatch() }
 
-// Append checks a line against the type, adds its row, and returns its id.
-// After an error the batch must be discarded.
-func (b *Batch) Append(p *Parser, line Line) (string, error) {
+// Append checks a line against the type, adds its row, and returns its id. A line without one gets the fallback or,
+// if that is empty and the line is an edge, one that is minted. After an error the batch must be discarded.
+func (b *Batch) Append(p *Parser, line Line, fallback string) (id string, minted bool, _ error) {
 	if err := b.gather(p, line); err != nil {
-		return "", err
+		return "", false, err
+	}
+	if minted = isNull(b.values[0]) && fallback == "" && b.declared.IsEdge(); minted {
+		fallback = ulid.Make().String()
+	}
+	if isNull(b.values[0]) && fallback != "" {
+		b.values[0] = appendText(nil, fallback)
 	}
 	keys := len(b.columns) - len(b.declared.Properties)
 	for i, column := range b.columns {
@@ -62,10 +68,10 @@ func (b *Batch) Append(p *Parser, line Line) (string, error) {
 			if i < keys {
 				name = keyFields[i]
 			}
-			return "", fmt.Errorf("field %q: %w", name, err)
+			return "", false, fmt.Errorf("field %q: %w", name, err)
 		}
 	}
-	return string(unquote(b.values[0])), nil
+	return string(unquote(b.values[0])), minted, nil
 }
 
 // keyFields are a line's names for the key columns.
@@ -101,9 +107,6 @@ func (b *Batch) gather(p *Parser, line Line) error {
 		default:
 			b.values[i] = outer
 		}
-	}
-	if isNull(b.values[0]) && b.declared.IsEdge() {
-		b.values[0] = jsontext.Value(`"` + ulid.Make().String() + `"`)
 	}
 	return nil
 }

@@ -1,10 +1,12 @@
 package rows
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,6 +29,8 @@ type Encoder struct {
 type member struct {
 	name   []byte
 	column int
+	// key marks a column of ids, whose whole numbers become text.
+	key bool
 }
 
 // NewEncoder makes an encoder for batches of a declared table.
@@ -54,7 +58,7 @@ func newEncoder(declared *graph.Type) *Encoder {
 
 func newMember(name string, column int) member {
 	quoted, _ := jsontext.AppendQuote(nil, name) // invalid UTF-8 is replaced, and then names no property
-	return member{append(quoted, ':'), column}
+	return member{name: append(quoted, ':'), column: column}
 }
 
 // Append adds one row's line, with its newline, to out.
@@ -78,11 +82,27 @@ func (e *Encoder) Append(out []byte, batch arrow.RecordBatch, row int) (_ []byte
 }
 
 func (e *Encoder) appendMember(out []byte, m member, batch arrow.RecordBatch, row int) ([]byte, error) {
+	start := len(out) + len(m.name)
 	out, err := e.appendCell(append(out, m.name...), batch.Column(m.column), row)
 	if err != nil {
 		return nil, fmt.Errorf("field %s %w", m.name, err)
 	}
+	if m.key && len(bytes.TrimLeft(out[start:], "-0123456789")) == 0 {
+		out = append(slices.Insert(out, start, '"'), '"')
+	}
 	return out, nil
+}
+
+// Cells returns each value of a row as a load line spells it.
+func Cells(batch arrow.RecordBatch, row int) (cells []jsontext.Value, err error) {
+	var e Encoder
+	cells = make([]jsontext.Value, batch.NumCols())
+	for i, column := range batch.Columns() {
+		if cells[i], err = e.appendCell(nil, column, row); err != nil {
+			return nil, fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
+		}
+	}
+	return cells, nil
 }
 
 func (e *Encoder) appendCell(out []byte, column arrow.Array, i int) (_ []byte, err error) {

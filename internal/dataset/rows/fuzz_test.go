@@ -45,7 +45,7 @@ func FuzzLoad(f *testing.F) {
 		schema, err := table.ArrowSchema()
 		require.NoError(t, err)
 		batch := rows.NewBatch(table.Type, schema)
-		if _, err := batch.Append(&parser, line); err != nil {
+		if _, _, err := batch.Append(&parser, line, ""); err != nil {
 			require.True(t, utf8.ValidString(err.Error()), "the refusal %q is not text", err)
 			return nil, false
 		}

@@ -1,5 +1,5 @@
 // Package rows converts between the load format, one JSON object a line, and
-// the Arrow batches of a declared table. Parquet input is turned into lines
+// the Arrow batches of a declared table. Parquet and CSV are turned into lines
 // first, so that one set of rules decides what a valid row is.
 package rows
 

@@ -34,15 +34,12 @@ const longLineBytes = 1 << 20
 // it. A line is valid until the next. It calls onLong before each further read of a long line.
 func NDJSON(r io.Reader, gzipped bool, onLong func() error) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		if gzipped {
-			unzipped, err := gzip.NewReader(r)
-			if err != nil {
-				yield(nil, errors.New("the file is not gzip data"))
-				return
-			}
-			r = unzipped
+		text, err := textOf(r, gzipped)
+		if err != nil {
+			yield(nil, err)
+			return
 		}
-		source := &lineSource{reader: textfile.NewReader(r), onLong: onLong}
+		source := &lineSource{reader: text, onLong: onLong}
 		lines := bufio.NewScanner(source)
 		lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
 		lines.Split(source.split)
@@ -55,6 +52,17 @@ func NDJSON(r io.Reader, gzipped bool, onLong func() error) iter.Seq2[[]byte, er
 			yield(nil, readFailure(err))
 		}
 	}
+}
+
+func textOf(r io.Reader, gzipped bool) (io.Reader, error) {
+	if !gzipped {
+		return textfile.NewReader(r), nil
+	}
+	unzipped, err := gzip.NewReader(r)
+	if err != nil {
+		return nil, errors.New("the file is not gzip data")
+	}
+	return textfile.NewReader(unzipped), nil
 }
 
 // lineSource splits its text at LF, CRLF and CR.
@@ -114,7 +122,7 @@ func readFailure(err error) error {
 // Parquet yields each row of a Parquet file as a line of the declared table.
 // Columns are matched by name. A line is valid until the next. It calls onLong first if the rows are long.
 func Parquet(
-	ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type, onLong func() error,
+	ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type, renames Renames, onLong func() error,
 ) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		var records pqarrow.RecordReader
@@ -128,7 +136,7 @@ func Parquet(
 			return
 		}
 		defer records.Release()
-		encoder, err := parquetEncoder(records.Schema(), declared)
+		encoder, err := parquetEncoder(records.Schema(), declared, renames)
 		if err == nil && batchRows == 1 {
 			err = onLong()
 		}
@@ -151,7 +159,8 @@ func Parquet(
 	}
 }
 
-var errNotParquet = errors.New("the file is not Parquet, or is damaged; --table is for Parquet files only")
+var errNotParquet = errors.New("the file is not Parquet, or is damaged; " +
+	"--table is for Parquet, and for CSV that is named .csv or .tsv or has --format csv")
 
 // decodeParquet runs a call of the Parquet reader, which may panic on a damaged file.
 func decodeParquet(call func() error) (err error) {
@@ -187,30 +196,41 @@ func openParquet(ctx context.Context, r parquet.ReaderAtSeeker) (_ pqarrow.Recor
 	return records, batchRows, err
 }
 
-func parquetEncoder(schema *arrow.Schema, declared *graph.Type) (*Encoder, error) {
+func parquetEncoder(schema *arrow.Schema, declared *graph.Type, renames Renames) (*Encoder, error) {
 	encoder, types := newEncoder(declared), map[string]graph.ValueType{}
 	encoder.widen = true
 	for _, column := range declared.Columns() {
 		types[column.Name] = column.Type
 	}
+	var names []string
 	for i, field := range schema.Fields() {
-		wanted, known := types[field.Name]
+		names = append(names, field.Name)
+		name, renamed := renames[field.Name]
+		if !renamed {
+			name = field.Name
+		}
+		wanted, known := types[name]
+		m := newMember(name, i)
 		switch {
-		case !known && declared.IsEdge() && (field.Name == "from" || field.Name == "to"):
-			encoder.keys, wanted.Scalar = append(encoder.keys, newMember(field.Name, i)), graph.String
-		case !known && strings.HasPrefix(field.Name, "__index_level_"):
+		case renamed && name == "":
+			continue
+		case !known && declared.IsEdge() && (name == "from" || name == "to"):
+			m.key, wanted.Scalar = true, graph.String
+			encoder.keys = append(encoder.keys, m)
+		case !known && strings.HasPrefix(name, "__index_level_"):
 			continue // the row labels that pandas adds
 		case !known:
-			return nil, fmt.Errorf("column %.80q: %s has no such property", field.Name, declared.Key)
+			return nil, fmt.Errorf("column %.80q: %s has no such property", name, declared.Key)
 		default:
-			encoder.properties = append(encoder.properties, newMember(field.Name, i))
+			m.key = isKey(declared, name)
+			encoder.properties = append(encoder.properties, m)
 		}
 		// In a line, bytes look like a string, and would be stored as their base64.
 		if wanted.Scalar != graph.Blob && holdsBytes(field.Type) {
 			return nil, fmt.Errorf("column %.80q holds bytes, and only a blob property takes them", field.Name)
 		}
 	}
-	return encoder, nil
+	return encoder, renames.checkFound(names)
 }
 
 func holdsBytes(t arrow.DataType) bool {

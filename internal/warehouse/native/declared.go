@@ -19,6 +19,9 @@ import (
 // Iceberg schema can: vector lengths, endpoints and whether it is indexed.
 const typeProperty = "graphkeep.type"
 
+// OpeningsProperty holds digests of how an edge table's latest loads without ids began.
+const OpeningsProperty = "graphkeep.loads-without-ids"
+
 var typeFormat = storage.Format[graph.Type]{Name: "type declaration", Version: 1}
 
 var icebergScalars = map[graph.Scalar]iceberg.Type{
@@ -72,7 +75,7 @@ func Create(ctx context.Context, g *graph.Graph, stage *tables.Stage, declared g
 }
 
 // Redeclare stages the table under a wider type: one that keeps its columns in
-// order, may let some of them be null, and may add nullable ones at the end.
+// order, may let some of them be null or hold larger numbers, and may add nullable ones at the end.
 func (t *Table) Redeclare(ctx context.Context, stage *tables.Stage, wider graph.Type) (*Table, error) {
 	declaration, err := typeFormat.Encode(&wider)
 	if err != nil {
@@ -81,6 +84,12 @@ func (t *Table) Redeclare(ctx context.Context, stage *tables.Stage, wider graph.
 	columns, fields := wider.Columns(), t.Schema().Fields()
 	for i := range fields {
 		fields[i].Required = !columns[i].Type.Nullable
+		scalar := icebergScalars[columns[i].Type.Scalar]
+		if list, ok := fields[i].Type.(*iceberg.ListType); ok {
+			fields[i].Type = &iceberg.ListType{ElementID: list.ElementID, Element: scalar, ElementRequired: true}
+		} else {
+			fields[i].Type = scalar
+		}
 	}
 	fields = append(fields, icebergFields(columns[len(fields):], t.Metadata.LastColumnID())...)
 

@@ -3,6 +3,7 @@
 from . import types
 from ._client import Client, Graph, new_operation_id
 from ._errors import NoAnswerError, RefusedError, UndecidedError, ViolationError
+from ._rows import remove, upsert
 from ._shape import decode, encode
 
 __all__ = [
@@ -15,5 +16,7 @@ __all__ = [
     "decode",
     "encode",
     "new_operation_id",
+    "remove",
     "types",
+    "upsert",
 ]

@@ -38,6 +38,10 @@ class ClusterRoutes(Routes):
 
 class GraphRoutes(Routes):
 
+    def apply_mutation_batch(self, request: types.MutationBatch) -> types.OperationResult:
+        """Change rows of several tables in one commit."""
+        return cast(types.OperationResult, self._call("OperationResult", "POST", "/methods/ApplyMutationBatch", json_body("MutationBatch", request, 8388608)))
+
     def autopilot(self, query: types.AutopilotQuery | None = None) -> types.Autopilot:
         """Say what the autopilot will do next, and why the rest waits."""
         return cast(types.Autopilot, self._call("Autopilot", "GET", f"/autopilot{query_string('AutopilotQuery', query)}"))
@@ -99,8 +103,12 @@ class GraphRoutes(Routes):
         return cast(types.Json, self._call("", "POST", "/get", json_body("GetRequest", request, 1048576)))
 
     def get_analytics_job(self, request: types.GetOperationRequest) -> types.AnalyticsJob:
-        """Read a finished operation as an AnalyticsJob."""
+        """Read an operation, finished or not, as an AnalyticsJob."""
         return cast(types.AnalyticsJob, self._call("AnalyticsJob", "POST", "/methods/GetAnalyticsJob", json_body("GetOperationRequest", request, 8388608)))
+
+    def get_artifact(self, digest: str) -> Iterator[bytes]:
+        """Read an artifact."""
+        return self._stream("GET", f"/artifacts/{segment(digest)}")
 
     def get_operation_result(self, request: types.GetOperationRequest) -> types.OperationResult:
         """Read a finished operation as an OperationResult."""
@@ -121,6 +129,10 @@ class GraphRoutes(Routes):
     def history(self, query: types.HistoryQuery | None = None) -> types.HistoryPage:
         """List the ended operations, newest first."""
         return cast(types.HistoryPage, self._call("HistoryPage", "GET", f"/history{query_string('HistoryQuery', query)}"))
+
+    def list_work_items(self, request: types.ListWorkItemsRequest) -> types.WorkItemPage:
+        """List a tenant's work items."""
+        return cast(types.WorkItemPage, self._call("WorkItemPage", "POST", "/methods/ListWorkItems", json_body("ListWorkItemsRequest", request, 8388608)))
 
     def load(self, lines: bytes | Iterable[bytes], query: types.LoadQuery | None = None) -> types.LoadResult:
         """Load rows, one on each line."""
@@ -150,9 +162,17 @@ class GraphRoutes(Routes):
         """Keep a schedule from firing."""
         return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/pause"))
 
+    def put_artifact(self, content: bytes | Iterable[bytes], query: types.ArtifactQuery | None = None) -> types.Artifact:
+        """Store a payload, for a mutation to name by its digest."""
+        return cast(types.Artifact, self._call("Artifact", "POST", f"/artifacts{query_string('ArtifactQuery', query)}", ("application/octet-stream", content)))
+
     def query_development_lane(self, request: types.QueryDevelopmentLaneRequest) -> types.QueryDevelopmentLaneResult:
         """Read a hold."""
         return cast(types.QueryDevelopmentLaneResult, self._call("QueryDevelopmentLaneResult", "POST", "/methods/QueryDevelopmentLane", json_body("QueryDevelopmentLaneRequest", request, 8388608)))
+
+    def read_knowledge(self, request: types.ReadKnowledgeRequest) -> types.KnowledgeBatch:
+        """Read a page of one table at one commit."""
+        return cast(types.KnowledgeBatch, self._call("KnowledgeBatch", "POST", "/methods/ReadKnowledge", json_body("ReadKnowledgeRequest", request, 8388608)))
 
     def recall(self, id: str) -> types.OperationEnvelope:
         """Read an operation's record, also if only the history has it."""
@@ -174,6 +194,10 @@ class GraphRoutes(Routes):
         """Let a paused schedule fire again."""
         return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/resume"))
 
+    def rollback(self, request: types.RollbackRequest) -> types.RollbackResult:
+        """Give tables the rows that they had at an earlier commit, in a new one."""
+        return cast(types.RollbackResult, self._call("RollbackResult", "POST", "/rollback", json_body("RollbackRequest", request, 1048576)))
+
     def run_schedule(self, name: str) -> types.Schedule:
         """Fire a schedule now, as its creator, even if it is paused."""
         return cast(types.Schedule, self._call("Schedule", "POST", f"/schedules/{segment(name)}/run"))
@@ -185,6 +209,10 @@ class GraphRoutes(Routes):
     def schedules(self) -> types.ScheduleList:
         """List the schedules, with their last firings."""
         return cast(types.ScheduleList, self._call("ScheduleList", "GET", "/schedules"))
+
+    def schema(self) -> types.GraphSchema:
+        """Read the graph's node and edge types."""
+        return cast(types.GraphSchema, self._call("GraphSchema", "GET", "/schema"))
 
     def set_autopilot(self, request: types.AutopilotRequest) -> types.Autopilot:
         """Turn the autopilot on, as the caller, or off. With cleanup it needs reclaim too."""

@@ -10,6 +10,8 @@ AuthenticationMethod: TypeAlias = Literal["workload_identity", "oidc", "mutual_t
 ChangeKind: TypeAlias = Literal["create_graph", "delete_graph", "add_type", "alter_type", "set_policy", "attach_catalog", "alter_catalog", "detach_catalog", "set_rules"]
 ClaimReason: TypeAlias = Literal["claimed", "empty", "tenant_quota"]
 Classification: TypeAlias = Literal["public", "internal", "confidential", "restricted", "regulated"]
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
+DecimalMark: TypeAlias = Literal["point", "comma"]
 DeferReason: TypeAlias = Literal["gate_hold_limit", "byte_budget", "resource_limit", "cancelled", "conflict"]
 DevelopmentLaneDecision: TypeAlias = Literal["accepted", "idempotent", "stale", "conflict", "input_conflict", "quota", "policy", "drained", "not_found", "wrong_kind", "wrong_tenant", "wrong_owner", "wrong_attempt", "wrong_lease_epoch", "wrong_fence", "expired", "terminal", "cleanup_required", "exclusivity", "invalid"]
 DevelopmentLaneState: TypeAlias = Literal["allocating", "active", "submitted", "released", "expired", "cleanup_pending", "cleaned", "aborted", "absent"]
@@ -23,6 +25,7 @@ HostTargetKind: TypeAlias = Literal["local", "inventory_alias"]
 JobState: TypeAlias = Literal["submitted", "running", "succeeded", "failed", "cancelled"]
 KnowledgeEncoding: TypeAlias = Literal["json_rows", "arrow_ipc"]
 KnowledgeType: TypeAlias = Literal["null", "boolean", "i64", "u64", "f64", "utf8", "binary", "timestamp_ms", "json"]
+LoadFormat: TypeAlias = Literal["csv", "parquet"]
 LoadMode: TypeAlias = Literal["append", "merge", "overwrite"]
 LocusKind: TypeAlias = Literal["document_span", "table_cell_range", "image_region", "page_box", "audio_segment", "video_frame_range", "metric_window", "row_version"]
 Lookup: TypeAlias = Literal["found", "unknown"]
@@ -136,6 +139,12 @@ class ArtifactOutcome(TypedDict):
 
     outcome: ArtifactState
     detail: NotRequired[str]
+
+
+class ArtifactQuery(TypedDict):
+    """ArtifactQuery is the query of an upload."""
+
+    digest: NotRequired[str]
 
 
 class AutopilotJob(TypedDict):
@@ -917,7 +926,7 @@ class Firing(TypedDict):
 
 
 class GetOperationRequest(TypedDict):
-    """GetOperationRequest names a finished operation, to be read as one of the protocol's types."""
+    """GetOperationRequest names an operation, to be read as one of the protocol's types."""
 
     schema_version: Literal["1"]
     operation_id: str
@@ -928,6 +937,7 @@ class GetRequest(TypedDict):
 
     table: str
     id: str
+    at: NotRequired[str]
 
 
 class GetWorkItemRequest(TypedDict):
@@ -1005,6 +1015,29 @@ class GraphList(TypedDict):
     """GraphList names the graphs on which the actor holds any action."""
 
     graphs: list[GraphInfo]
+
+
+class PropertyDeclaration(TypedDict):
+    """PropertyDeclaration is one property, with its type as a schema file spells it."""
+
+    name: str
+    type: str
+
+
+TypeDeclaration = TypedDict("TypeDeclaration", {
+    "type_key": str,
+    "from": NotRequired[str],
+    "to": NotRequired[str],
+    "index": bool,
+    "properties": list[PropertyDeclaration],
+})
+"""TypeDeclaration is one node or edge type. Only an edge type has From and To."""
+
+
+class GraphSchema(TypedDict):
+    """GraphSchema holds a graph's node types, and then its edge types."""
+
+    types: list[TypeDeclaration]
 
 
 class Health(TypedDict):
@@ -1131,12 +1164,28 @@ class KnowledgeBatch(TypedDict):
     source_refs: list[str]
 
 
+class ListWorkItemsRequest(TypedDict):
+    """ListWorkItemsRequest asks for a tenant's items in the order of their ids. A null filter matches every item."""
+
+    schema_version: Literal["1"]
+    tenant_ref: str
+    state: NotRequired[WorkItemState | None]
+    kind: NotRequired[str | None]
+    limit: int
+    cursor: NotRequired[str | None]
+
+
 class LoadQuery(TypedDict):
     """LoadQuery is the query of a load."""
 
     mode: NotRequired[LoadMode]
     batch_rows: NotRequired[int]
     table: NotRequired[str]
+    format: NotRequired[LoadFormat]
+    columns: NotRequired[str]
+    decimal: NotRequired[DecimalMark]
+    date_order: NotRequired[DateOrder]
+    idempotency_key: NotRequired[str]
 
 
 class LoadResult(TypedDict):
@@ -1146,6 +1195,7 @@ class LoadResult(TypedDict):
     rows: int
     commits: int
     commit: NotRequired[str]
+    warning: NotRequired[str]
 
 
 class LogQuery(TypedDict):
@@ -1193,6 +1243,7 @@ class NeighborsRequest(TypedDict):
     table: str
     id: str
     direction: NotRequired[Direction]
+    at: NotRequired[str]
 
 
 class ObserveDevelopmentLaneRequest(TypedDict):
@@ -1323,6 +1374,9 @@ class PrivateWorkItem(TypedDict):
     created_at_ms: int
     updated_at_ms: int
     idempotency_key: str
+    submitted_by: NotRequired[str]
+    error_ref: NotRequired[str | None]
+    reason_ref: NotRequired[str | None]
     lane_intent: DevelopmentLaneIntent | None
 
 
@@ -1344,6 +1398,17 @@ class QueryDevelopmentLaneResult(TypedDict):
     hold_revision: int
     lifecycle_revision: int
     tombstone: bool
+
+
+class ReadKnowledgeRequest(TypedDict):
+    """ReadKnowledgeRequest asks for a page of a node or edge table. All pages of one read are of the first one's commit."""
+
+    schema_version: Literal["1"]
+    context: RequestContext
+    table: str
+    cursor: NotRequired[str | None]
+    limit: int
+    at: NotRequired[str]
 
 
 class RenewDevelopmentLaneRequest(TypedDict):
@@ -1416,15 +1481,31 @@ class RewriteRequest(TypedDict):
     run_for_ms: NotRequired[int | None]
 
 
-class Saving(TypedDict):
-    """Saving adds up the operations that ended in one step."""
+class RollbackRequest(TypedDict):
+    """RollbackRequest names the commit whose rows come back, in every table or only in some."""
 
-    from: str
-    operations: int
-    files_saved: int
-    bytes_written: int
-    bytes_saved: int
-    bytes_reclaimed: int
+    to: str
+    tables: NotRequired[list[str] | None]
+
+
+class RollbackResult(TypedDict):
+    """RollbackResult names the tables that changed. Commit is unset if none did."""
+
+    graph: str
+    to: str
+    tables: list[str]
+    commit: NotRequired[str]
+
+
+Saving = TypedDict("Saving", {
+    "from": str,
+    "operations": int,
+    "files_saved": int,
+    "bytes_written": int,
+    "bytes_saved": int,
+    "bytes_reclaimed": int,
+})
+"""Saving adds up the operations that ended in one step."""
 
 
 class Savings(TypedDict):
@@ -1519,6 +1600,7 @@ class Status(TypedDict):
 
     graph: str
     commit: str
+    version: NotRequired[int | None]
     tables: list[TableStatus]
 
 
@@ -1674,7 +1756,18 @@ class WorkItem(TypedDict):
     created_at_ms: int
     updated_at_ms: int
     idempotency_key: str
+    submitted_by: NotRequired[str]
+    error_ref: NotRequired[str | None]
+    reason_ref: NotRequired[str | None]
     lane_intent: DevelopmentLanePublicIntent | None
+
+
+class WorkItemPage(TypedDict):
+    """WorkItemPage is some work items. More may follow, even an empty page, until next_cursor is null."""
+
+    schema_version: Literal["1"]
+    items: list[WorkItem]
+    next_cursor: str | None
 
 
 class WorkItemTransition(TypedDict):

@@ -31,6 +31,10 @@ export class ClusterRoutes extends Routes {
 }
 
 export class GraphRoutes extends Routes {
+  /** Change rows of several tables in one commit. */
+  async applyMutationBatch(request: types.MutationBatch, options: CallOptions = {}): Promise<types.OperationResult> {
+    return this.call("OperationResult", "POST", "/methods/ApplyMutationBatch", options, jsonBody("MutationBatch", request, 8388608));
+  }
   /** Say what the autopilot will do next, and why the rest waits. */
   async autopilot(query: types.AutopilotQuery = {}, options: CallOptions = {}): Promise<types.Autopilot> {
     return this.call("Autopilot", "GET", `/autopilot${queryString("AutopilotQuery", query)}`, options);
@@ -91,9 +95,13 @@ export class GraphRoutes extends Routes {
   async get(request: types.GetRequest, options: CallOptions = {}): Promise<types.Json> {
     return this.call("", "POST", "/get", options, jsonBody("GetRequest", request, 1048576));
   }
-  /** Read a finished operation as an AnalyticsJob. */
+  /** Read an operation, finished or not, as an AnalyticsJob. */
   async getAnalyticsJob(request: types.GetOperationRequest, options: CallOptions = {}): Promise<types.AnalyticsJob> {
     return this.call("AnalyticsJob", "POST", "/methods/GetAnalyticsJob", options, jsonBody("GetOperationRequest", request, 8388608));
+  }
+  /** Read an artifact. */
+  async getArtifact(digest: string, options: CallOptions = {}): Promise<ReadableStream<Uint8Array>> {
+    return this.stream("GET", `/artifacts/${segment(digest)}`, options);
   }
   /** Read a finished operation as an OperationResult. */
   async getOperationResult(request: types.GetOperationRequest, options: CallOptions = {}): Promise<types.OperationResult> {
@@ -114,6 +122,10 @@ export class GraphRoutes extends Routes {
   /** List the ended operations, newest first. */
   async history(query: types.HistoryQuery = {}, options: CallOptions = {}): Promise<types.HistoryPage> {
     return this.call("HistoryPage", "GET", `/history${queryString("HistoryQuery", query)}`, options);
+  }
+  /** List a tenant's work items. */
+  async listWorkItems(request: types.ListWorkItemsRequest, options: CallOptions = {}): Promise<types.WorkItemPage> {
+    return this.call("WorkItemPage", "POST", "/methods/ListWorkItems", options, jsonBody("ListWorkItemsRequest", request, 8388608));
   }
   /** Load rows, one on each line. */
   async load(lines: string | Blob, query: types.LoadQuery = {}, options: CallOptions = {}): Promise<types.LoadResult> {
@@ -143,9 +155,17 @@ export class GraphRoutes extends Routes {
   async pauseSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
     return this.call("Schedule", "POST", `/schedules/${segment(name)}/pause`, options);
   }
+  /** Store a payload, for a mutation to name by its digest. */
+  async putArtifact(content: string | Blob, query: types.ArtifactQuery = {}, options: CallOptions = {}): Promise<types.Artifact> {
+    return this.call("Artifact", "POST", `/artifacts${queryString("ArtifactQuery", query)}`, options, ["application/octet-stream", content]);
+  }
   /** Read a hold. */
   async queryDevelopmentLane(request: types.QueryDevelopmentLaneRequest, options: CallOptions = {}): Promise<types.QueryDevelopmentLaneResult> {
     return this.call("QueryDevelopmentLaneResult", "POST", "/methods/QueryDevelopmentLane", options, jsonBody("QueryDevelopmentLaneRequest", request, 8388608));
+  }
+  /** Read a page of one table at one commit. */
+  async readKnowledge(request: types.ReadKnowledgeRequest, options: CallOptions = {}): Promise<types.KnowledgeBatch> {
+    return this.call("KnowledgeBatch", "POST", "/methods/ReadKnowledge", options, jsonBody("ReadKnowledgeRequest", request, 8388608));
   }
   /** Read an operation's record, also if only the history has it. */
   async recall(id: string, options: CallOptions = {}): Promise<types.OperationEnvelope> {
@@ -167,6 +187,10 @@ export class GraphRoutes extends Routes {
   async resumeSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
     return this.call("Schedule", "POST", `/schedules/${segment(name)}/resume`, options);
   }
+  /** Give tables the rows that they had at an earlier commit, in a new one. */
+  async rollback(request: types.RollbackRequest, options: CallOptions = {}): Promise<types.RollbackResult> {
+    return this.call("RollbackResult", "POST", "/rollback", options, jsonBody("RollbackRequest", request, 1048576));
+  }
   /** Fire a schedule now, as its creator, even if it is paused. */
   async runSchedule(name: string, options: CallOptions = {}): Promise<types.Schedule> {
     return this.call("Schedule", "POST", `/schedules/${segment(name)}/run`, options);
@@ -178,6 +202,10 @@ export class GraphRoutes extends Routes {
   /** List the schedules, with their last firings. */
   async schedules(options: CallOptions = {}): Promise<types.ScheduleList> {
     return this.call("ScheduleList", "GET", "/schedules", options);
+  }
+  /** Read the graph's node and edge types. */
+  async schema(options: CallOptions = {}): Promise<types.GraphSchema> {
+    return this.call("GraphSchema", "GET", "/schema", options);
   }
   /** Turn the autopilot on, as the caller, or off. With cleanup it needs reclaim too. */
   async setAutopilot(request: types.AutopilotRequest, options: CallOptions = {}): Promise<types.Autopilot> {

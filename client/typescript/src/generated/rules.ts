@@ -66,6 +66,7 @@ export const rules: Rules = {
    {"name":"selector","shape":{"kind":"map","item":{"kind":"any"}}}
   ],
   "ArtifactOutcome": [{"name":"outcome","shape":{"kind":"string","name":"ArtifactState","enum":["refreshed","unchanged","skipped","failed"]}},{"name":"detail","optional":true,"shape":{"kind":"string"}}],
+  "ArtifactQuery": [{"name":"digest","optional":true,"shape":{"kind":"string"}}],
   "Autopilot": [
    {"name":"graph","shape":{"kind":"string"}},
    {"name":"enabled","shape":{"kind":"boolean"}},
@@ -577,7 +578,7 @@ export const rules: Rules = {
    {"name":"reason","optional":true,"shape":{"kind":"string"}}
   ],
   "GetOperationRequest": [{"name":"schema_version","shape":{"kind":"string","const":"1"}},{"name":"operation_id","shape":{"kind":"string","text":"ulid"}}],
-  "GetRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"id","shape":{"kind":"string"}}],
+  "GetRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"id","shape":{"kind":"string"}},{"name":"at","optional":true,"shape":{"kind":"string"}}],
   "GetWorkItemRequest": [{"name":"schema_version","shape":{"kind":"string","const":"1"}},{"name":"tenant_ref","shape":{"kind":"string","text":"nonblank"}},{"name":"work_item_id","shape":{"kind":"string","text":"nonblank"}}],
   "GraphDeclaration": [{"name":"name","shape":{"kind":"string"}},{"name":"schema","shape":{"kind":"string"}}],
   "GraphGrants": [
@@ -597,6 +598,7 @@ export const rules: Rules = {
   ],
   "GraphInfo": [{"name":"graph_id","shape":{"kind":"string"}},{"name":"attached","optional":true,"shape":{"kind":"boolean"}}],
   "GraphList": [{"name":"graphs","shape":{"kind":"list","item":{"kind":"object","name":"GraphInfo"}}}],
+  "GraphSchema": [{"name":"types","shape":{"kind":"list","item":{"kind":"object","name":"TypeDeclaration"}}}],
   "Health": [{"name":"status","shape":{"kind":"string"}}],
   "HealthQuery": [
    {"name":"tables","optional":true,"shape":{"kind":"string"}},
@@ -645,16 +647,30 @@ export const rules: Rules = {
    {"name":"data_type","shape":{"kind":"string","name":"KnowledgeType","enum":["null","boolean","i64","u64","f64","utf8","binary","timestamp_ms","json"]}},
    {"name":"nullable","shape":{"kind":"boolean"}}
   ],
+  "ListWorkItemsRequest": [
+   {"name":"schema_version","shape":{"kind":"string","const":"1"}},
+   {"name":"tenant_ref","shape":{"kind":"string","text":"nonblank"}},
+   {"name":"state","optional":true,"nullable":true,"shape":{"kind":"string","name":"WorkItemState","enum":["submitted","ready","leased","running","succeeded","failed","cancelled","dead_letter"]}},
+   {"name":"kind","optional":true,"nullable":true,"shape":{"kind":"string"}},
+   {"name":"limit","shape":{"kind":"integer","min":"1","max":"100"}},
+   {"name":"cursor","optional":true,"nullable":true,"shape":{"kind":"string","max_bytes":512}}
+  ],
   "LoadQuery": [
    {"name":"mode","optional":true,"shape":{"kind":"string","name":"LoadMode","enum":["append","merge","overwrite"]}},
    {"name":"batch_rows","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"table","optional":true,"shape":{"kind":"string"}}
+   {"name":"table","optional":true,"shape":{"kind":"string"}},
+   {"name":"format","optional":true,"shape":{"kind":"string","name":"LoadFormat","enum":["csv","parquet"]}},
+   {"name":"columns","optional":true,"shape":{"kind":"string"}},
+   {"name":"decimal","optional":true,"shape":{"kind":"string","name":"DecimalMark","enum":["point","comma"]}},
+   {"name":"date_order","optional":true,"shape":{"kind":"string","name":"DateOrder","enum":["dmy","mdy"]}},
+   {"name":"idempotency_key","optional":true,"shape":{"kind":"string"}}
   ],
   "LoadResult": [
    {"name":"graph","shape":{"kind":"string"}},
    {"name":"rows","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"commits","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
-   {"name":"commit","optional":true,"shape":{"kind":"string"}}
+   {"name":"commit","optional":true,"shape":{"kind":"string"}},
+   {"name":"warning","optional":true,"shape":{"kind":"string"}}
   ],
   "LogQuery": [{"name":"cursor","optional":true,"shape":{"kind":"string"}},{"name":"limit","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}],
   "MutationBatch": [
@@ -678,7 +694,12 @@ export const rules: Rules = {
    {"name":"expected_version","nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
   "Neighbors": [{"name":"ids","shape":{"kind":"list","item":{"kind":"string"}}}],
-  "NeighborsRequest": [{"name":"table","shape":{"kind":"string"}},{"name":"id","shape":{"kind":"string"}},{"name":"direction","optional":true,"shape":{"kind":"string","name":"Direction","enum":["out","in"]}}],
+  "NeighborsRequest": [
+   {"name":"table","shape":{"kind":"string"}},
+   {"name":"id","shape":{"kind":"string"}},
+   {"name":"direction","optional":true,"shape":{"kind":"string","name":"Direction","enum":["out","in"]}},
+   {"name":"at","optional":true,"shape":{"kind":"string"}}
+  ],
   "ObserveDevelopmentLaneRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"tenant_ref","shape":{"kind":"string","text":"printable","max_bytes":512}},
@@ -825,6 +846,9 @@ export const rules: Rules = {
    {"name":"created_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"updated_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"idempotency_key","shape":{"kind":"string"}},
+   {"name":"submitted_by","optional":true,"shape":{"kind":"string"}},
+   {"name":"error_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
+   {"name":"reason_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"lane_intent","nullable":true,"shape":{"kind":"object","name":"DevelopmentLaneIntent"}}
   ],
   "Progress": [
@@ -838,6 +862,7 @@ export const rules: Rules = {
    {"name":"bytes_done","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"bytes_total","optional":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}}
   ],
+  "PropertyDeclaration": [{"name":"name","shape":{"kind":"string"}},{"name":"type","shape":{"kind":"string"}}],
   "QueryDevelopmentLaneRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"tenant_ref","shape":{"kind":"string","text":"printable","max_bytes":512}},
@@ -851,6 +876,14 @@ export const rules: Rules = {
    {"name":"hold_revision","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"lifecycle_revision","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"tombstone","shape":{"kind":"boolean"}}
+  ],
+  "ReadKnowledgeRequest": [
+   {"name":"schema_version","shape":{"kind":"string","const":"1"}},
+   {"name":"context","shape":{"kind":"object","name":"RequestContext"}},
+   {"name":"table","shape":{"kind":"string"}},
+   {"name":"cursor","optional":true,"nullable":true,"shape":{"kind":"string","text":"printable","max_bytes":512}},
+   {"name":"limit","shape":{"kind":"integer","min":"1","max":"10000"}},
+   {"name":"at","optional":true,"shape":{"kind":"string"}}
   ],
   "RenewDevelopmentLaneRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
@@ -931,6 +964,13 @@ export const rules: Rules = {
    {"name":"all","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
    {"name":"run_for_ms","optional":true,"nullable":true,"shape":{"kind":"integer","min":"1","max":"31536000000"}}
   ],
+  "RollbackRequest": [{"name":"to","shape":{"kind":"string","text":"nonblank"}},{"name":"tables","optional":true,"nullable":true,"shape":{"kind":"list","item":{"kind":"string"}}}],
+  "RollbackResult": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"to","shape":{"kind":"string"}},
+   {"name":"tables","shape":{"kind":"list","item":{"kind":"string"}}},
+   {"name":"commit","optional":true,"shape":{"kind":"string"}}
+  ],
   "Rule": [
    {"name":"tables","shape":{"kind":"string"}},
    {"name":"enabled","optional":true,"nullable":true,"shape":{"kind":"boolean"}},
@@ -998,7 +1038,12 @@ export const rules: Rules = {
    {"name":"retention_policy_id","nullable":true,"shape":{"kind":"string"}},
    {"name":"legal_hold","shape":{"kind":"boolean"}}
   ],
-  "Status": [{"name":"graph","shape":{"kind":"string"}},{"name":"commit","shape":{"kind":"string"}},{"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableStatus"}}}],
+  "Status": [
+   {"name":"graph","shape":{"kind":"string"}},
+   {"name":"commit","shape":{"kind":"string"}},
+   {"name":"version","optional":true,"nullable":true,"shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
+   {"name":"tables","shape":{"kind":"list","item":{"kind":"object","name":"TableStatus"}}}
+  ],
   "SubmitWorkItemRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"context","shape":{"kind":"object","name":"RequestContext"}},
@@ -1133,6 +1178,13 @@ export const rules: Rules = {
    {"name":"error_detail_ref","nullable":true,"shape":{"kind":"string"}},
    {"name":"evaluation_scores","shape":{"kind":"map","item":{"kind":"number"}}}
   ],
+  "TypeDeclaration": [
+   {"name":"type_key","shape":{"kind":"string"}},
+   {"name":"from","optional":true,"shape":{"kind":"string"}},
+   {"name":"to","optional":true,"shape":{"kind":"string"}},
+   {"name":"index","shape":{"kind":"boolean"}},
+   {"name":"properties","shape":{"kind":"list","item":{"kind":"object","name":"PropertyDeclaration"}}}
+  ],
   "UpdateDevelopmentLaneQuotaRequest": [
    {"name":"schema_version","shape":{"kind":"string","const":"1"}},
    {"name":"tenant_ref","shape":{"kind":"string","text":"printable","max_bytes":512}},
@@ -1174,7 +1226,15 @@ export const rules: Rules = {
    {"name":"created_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"updated_at_ms","shape":{"kind":"integer","min":"0","max":"18446744073709551615"}},
    {"name":"idempotency_key","shape":{"kind":"string"}},
+   {"name":"submitted_by","optional":true,"shape":{"kind":"string"}},
+   {"name":"error_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
+   {"name":"reason_ref","optional":true,"nullable":true,"shape":{"kind":"string"}},
    {"name":"lane_intent","nullable":true,"shape":{"kind":"object","name":"DevelopmentLanePublicIntent"}}
+  ],
+  "WorkItemPage": [
+   {"name":"schema_version","shape":{"kind":"string","const":"1"}},
+   {"name":"items","shape":{"kind":"list","item":{"kind":"object","name":"WorkItem"}}},
+   {"name":"next_cursor","nullable":true,"shape":{"kind":"string"}}
   ],
   "WorkItemTransition": [
    {"name":"status","shape":{"kind":"string","name":"TransitionStatus","enum":["succeeded","failed","cancelled","dead_letter","retry_scheduled","deferred","missing","noop","fenced","in_flight","not_cancellable"]}},

@@ -18,6 +18,12 @@ export type ClaimReason = "claimed" | "empty" | "tenant_quota";
 /** Classification is how sensitive some content is. */
 export type Classification = "public" | "internal" | "confidential" | "restricted" | "regulated";
 
+/** DateOrder is the order of a date whose year comes last. */
+export type DateOrder = "dmy" | "mdy";
+
+/** DecimalMark is what comes before a number's fraction. */
+export type DecimalMark = "point" | "comma";
+
 /** DeferReason says why a table was left for a later run. */
 export type DeferReason = "gate_hold_limit" | "byte_budget" | "resource_limit" | "cancelled" | "conflict";
 
@@ -56,6 +62,9 @@ export type KnowledgeEncoding = "json_rows" | "arrow_ipc";
 
 /** KnowledgeType is the type of a column. */
 export type KnowledgeType = "null" | "boolean" | "i64" | "u64" | "f64" | "utf8" | "binary" | "timestamp_ms" | "json";
+
+/** LoadFormat is the format of the files of one table. */
+export type LoadFormat = "csv" | "parquet";
 
 /** LoadMode says what a load does with rows that exist. */
 export type LoadMode = "append" | "merge" | "overwrite";
@@ -180,6 +189,12 @@ export interface ArtifactLocus {
 export interface ArtifactOutcome {
   outcome: ArtifactState;
   detail?: string;
+}
+
+/** ArtifactQuery is the query of an upload. */
+export interface ArtifactQuery {
+  /** Digest, if set, is the SHA-256 that the body must have. */
+  digest?: string;
 }
 
 /** Autopilot is the state of a graph's autopilot. Its settings are as in AutopilotRequest. */
@@ -808,6 +823,7 @@ export interface EvidenceTimeRange {
 
 /** ExportRequest selects what to export: by default every graph table at the head. */
 export interface ExportRequest {
+  /** At is a commit, or an RFC 3339 time. */
   at?: string;
   tables?: string[] | null;
 }
@@ -839,7 +855,7 @@ export interface Firing {
   reason?: string;
 }
 
-/** GetOperationRequest names a finished operation, to be read as one of the protocol's types. */
+/** GetOperationRequest names an operation, to be read as one of the protocol's types. */
 export interface GetOperationRequest {
   schema_version: "1";
   operation_id: string;
@@ -849,6 +865,8 @@ export interface GetOperationRequest {
 export interface GetRequest {
   table: string;
   id: string;
+  /** At is a commit, or an RFC 3339 time. The default is the head. */
+  at?: string;
 }
 
 /** GetWorkItemRequest names one work item of a tenant. */
@@ -898,6 +916,11 @@ export interface GraphInfo {
 /** GraphList names the graphs on which the actor holds any action. */
 export interface GraphList {
   graphs: GraphInfo[];
+}
+
+/** GraphSchema holds a graph's node types, and then its edge types. */
+export interface GraphSchema {
+  types: TypeDeclaration[];
 }
 
 /** Health is the answer of the liveness and readiness routes. */
@@ -983,14 +1006,34 @@ export interface KnowledgeField {
   nullable: boolean;
 }
 
+/** ListWorkItemsRequest asks for a tenant's items in the order of their ids. A null filter matches every item. */
+export interface ListWorkItemsRequest {
+  schema_version: "1";
+  tenant_ref: string;
+  state?: WorkItemState | null;
+  kind?: string | null;
+  limit: bigint;
+  cursor?: string | null;
+}
+
 /** LoadQuery is the query of a load. */
 export interface LoadQuery {
   /** Mode is merge by default. */
   mode?: LoadMode;
   /** BatchRows, if not 0, is the number of rows in each commit. */
   batch_rows?: bigint;
-  /** Table says that the input is Parquet, and holds rows of this table. */
+  /** Table says that the input is Parquet or CSV, and holds rows of this table. */
   table?: string;
+  /** Format is by default csv for a file named .csv, .tsv or .tab, and otherwise parquet. */
+  format?: LoadFormat;
+  /** Columns is COLUMN=PROPERTY, with commas between. COLUMN= leaves one out. */
+  columns?: string;
+  /** Decimal is needed for a number in CSV that could be read in two ways, such as 1,234. */
+  decimal?: DecimalMark;
+  /** DateOrder is needed for a date in CSV that could be read in two ways, such as 01/02/2024. */
+  date_order?: DateOrder;
+  /** IdempotencyKey makes it safe to send the load again. The header Idempotency-Key is the same. */
+  idempotency_key?: string;
 }
 
 /** LoadResult is what a load committed. Commit is the last one, and unset for empty input. */
@@ -999,6 +1042,8 @@ export interface LoadResult {
   rows: bigint;
   commits: bigint;
   commit?: string;
+  /** Warning says that edges without ids were loaded a second time. */
+  warning?: string;
 }
 
 /** LogQuery chooses a page of commits. */
@@ -1043,6 +1088,8 @@ export interface NeighborsRequest {
   table: string;
   id: string;
   direction?: Direction;
+  /** At is a commit, or an RFC 3339 time. The default is the head. */
+  at?: string;
 }
 
 /** ObserveDevelopmentLaneRequest reports how much disk a lane uses. */
@@ -1227,6 +1274,11 @@ export interface PrivateWorkItem {
   created_at_ms: bigint;
   updated_at_ms: bigint;
   idempotency_key: string;
+  /** SubmittedBy is the verified actor. An item that the first release stored has none. */
+  submitted_by?: string;
+  /** ErrorRef is why the last attempt failed, and ReasonRef why the item was cancelled or deferred. */
+  error_ref?: string | null;
+  reason_ref?: string | null;
   lane_intent: DevelopmentLaneIntent | null;
 }
 
@@ -1247,6 +1299,12 @@ export interface Progress {
   bytes_total?: bigint;
 }
 
+/** PropertyDeclaration is one property, with its type as a schema file spells it. */
+export interface PropertyDeclaration {
+  name: string;
+  type: string;
+}
+
 /** QueryDevelopmentLaneRequest names one hold of a tenant. */
 export interface QueryDevelopmentLaneRequest {
   schema_version: "1";
@@ -1263,6 +1321,18 @@ export interface QueryDevelopmentLaneResult {
   hold_revision: bigint;
   lifecycle_revision: bigint;
   tombstone: boolean;
+}
+
+/** ReadKnowledgeRequest asks for a page of a node or edge table. All pages of one read are of the first one's commit. */
+export interface ReadKnowledgeRequest {
+  schema_version: "1";
+  context: RequestContext;
+  table: string;
+  /** Cursor is that of the page before. */
+  cursor?: string | null;
+  limit: bigint;
+  /** At is the commit of a first page, or an RFC 3339 time. The default is the head. */
+  at?: string;
 }
 
 /** RenewDevelopmentLaneRequest extends a hold to ttl_ms from now. */
@@ -1364,6 +1434,21 @@ export interface RewriteRequest {
   target_file_bytes?: bigint | null;
   all?: boolean | null;
   run_for_ms?: bigint | null;
+}
+
+/** RollbackRequest names the commit whose rows come back, in every table or only in some. */
+export interface RollbackRequest {
+  /** To is a commit, or an RFC 3339 time. */
+  to: string;
+  tables?: string[] | null;
+}
+
+/** RollbackResult names the tables that changed. Commit is unset if none did. */
+export interface RollbackResult {
+  graph: string;
+  to: string;
+  tables: string[];
+  commit?: string;
 }
 
 /** Rule sets how some tables are maintained, unless their own properties say otherwise. */
@@ -1478,6 +1563,8 @@ export interface SourceAccess {
 export interface Status {
   graph: string;
   commit: string;
+  /** Version counts the commits before this one. An attached catalog has none. */
+  version?: bigint | null;
   tables: TableStatus[];
 }
 
@@ -1670,6 +1757,15 @@ export interface TraceOutcome {
   evaluation_scores: Record<string, number>;
 }
 
+/** TypeDeclaration is one node or edge type. Only an edge type has From and To. */
+export interface TypeDeclaration {
+  type_key: string;
+  from?: string;
+  to?: string;
+  index: boolean;
+  properties: PropertyDeclaration[];
+}
+
 /** UpdateDevelopmentLaneQuotaRequest replaces a tenant's policy, or the global one if tenant_ref is "*". */
 export interface UpdateDevelopmentLaneQuotaRequest {
   schema_version: "1";
@@ -1724,7 +1820,19 @@ export interface WorkItem {
   created_at_ms: bigint;
   updated_at_ms: bigint;
   idempotency_key: string;
+  /** SubmittedBy is the verified actor. An item that the first release stored has none. */
+  submitted_by?: string;
+  /** ErrorRef is why the last attempt failed, and ReasonRef why the item was cancelled or deferred. */
+  error_ref?: string | null;
+  reason_ref?: string | null;
   lane_intent: DevelopmentLanePublicIntent | null;
+}
+
+/** WorkItemPage is some work items. More may follow, even an empty page, until next_cursor is null. */
+export interface WorkItemPage {
+  schema_version: "1";
+  items: WorkItem[];
+  next_cursor: string | null;
 }
 
 /** WorkItemTransition is the answer to a commit or a cancel. */
@@ -1744,6 +1852,7 @@ export interface Declared {
   Artifact: Artifact;
   ArtifactLocus: ArtifactLocus;
   ArtifactOutcome: ArtifactOutcome;
+  ArtifactQuery: ArtifactQuery;
   Autopilot: Autopilot;
   AutopilotJob: AutopilotJob;
   AutopilotQuery: AutopilotQuery;
@@ -1797,6 +1906,7 @@ export interface Declared {
   GraphHealth: GraphHealth;
   GraphInfo: GraphInfo;
   GraphList: GraphList;
+  GraphSchema: GraphSchema;
   Health: Health;
   HealthQuery: HealthQuery;
   HealthTotals: HealthTotals;
@@ -1805,6 +1915,7 @@ export interface Declared {
   KeyEffect: KeyEffect;
   KnowledgeBatch: KnowledgeBatch;
   KnowledgeField: KnowledgeField;
+  ListWorkItemsRequest: ListWorkItemsRequest;
   LoadQuery: LoadQuery;
   LoadResult: LoadResult;
   LogQuery: LogQuery;
@@ -1827,8 +1938,10 @@ export interface Declared {
   PlacementRouteRequest: PlacementRouteRequest;
   PrivateWorkItem: PrivateWorkItem;
   Progress: Progress;
+  PropertyDeclaration: PropertyDeclaration;
   QueryDevelopmentLaneRequest: QueryDevelopmentLaneRequest;
   QueryDevelopmentLaneResult: QueryDevelopmentLaneResult;
+  ReadKnowledgeRequest: ReadKnowledgeRequest;
   RenewDevelopmentLaneRequest: RenewDevelopmentLaneRequest;
   RenewWorkItemLeaseRequest: RenewWorkItemLeaseRequest;
   RenewWorkItemLeaseResult: RenewWorkItemLeaseResult;
@@ -1837,6 +1950,8 @@ export interface Declared {
   Resolution: Resolution;
   RewriteOptions: RewriteOptions;
   RewriteRequest: RewriteRequest;
+  RollbackRequest: RollbackRequest;
+  RollbackResult: RollbackResult;
   Rule: Rule;
   Saving: Saving;
   Savings: Savings;
@@ -1860,10 +1975,12 @@ export interface Declared {
   TableVerification: TableVerification;
   Timings: Timings;
   TraceOutcome: TraceOutcome;
+  TypeDeclaration: TypeDeclaration;
   UpdateDevelopmentLaneQuotaRequest: UpdateDevelopmentLaneQuotaRequest;
   UpdateDevelopmentLaneQuotaResult: UpdateDevelopmentLaneQuotaResult;
   Verification: Verification;
   VerifyRequest: VerifyRequest;
   WorkItem: WorkItem;
+  WorkItemPage: WorkItemPage;
   WorkItemTransition: WorkItemTransition;
 }
