@@ -1,5 +1,5 @@
-// Package embedded runs a Temporal server on SQLite, and its web UI, inside the
-// process. It is the only package that imports them.
+//go:build !slim
+
 package embedded
 
 import (
@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -27,32 +26,10 @@ import (
 	"github.com/graphkeep/graphkeep/internal/storage"
 )
 
-// Namespace is the embedded server's one namespace.
-const Namespace = "default"
-
 const (
 	clusterName = "active"
 	storeName   = "sqlite"
 )
-
-// Options says where the server keeps its database and listens. A port of 0 is any free one.
-type Options struct {
-	StateDir string
-	Bind     string
-	// UIBind may be NoUI.
-	UIBind string
-	// Keywords are the search attributes of a new database.
-	Keywords []string
-	Log      *slog.Logger
-}
-
-// Server is a running Temporal with its web UI.
-type Server struct {
-	// Address and UIAddress are host and port. The second is empty with NoUI.
-	Address, UIAddress string
-
-	stops []func() error
-}
 
 // Start returns once the server takes requests.
 func Start(options Options) (_ *Server, err error) {
@@ -120,15 +97,6 @@ func Start(options Options) (_ *Server, err error) {
 	}
 	s.stops = append(s.stops, stopUI)
 	return s, nil
-}
-
-// Stop shuts the server down.
-func (s *Server) Stop() error {
-	var err error
-	for _, stop := range slices.Backward(s.stops) {
-		err = errors.Join(err, stop())
-	}
-	return err
 }
 
 // reserve resolves addresses to distinct free ports. Temporal opens

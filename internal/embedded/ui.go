@@ -1,3 +1,5 @@
+//go:build !slim
+
 package embedded
 
 import (
@@ -18,9 +20,6 @@ import (
 	"github.com/temporalio/ui-server/v2/server/route"
 	"github.com/temporalio/ui-server/v2/ui"
 )
-
-// NoUI is the UIBind that turns the web UI off.
-const NoUI = "off"
 
 // startUI serves the UI's routes from a server of our own, since the UI's lets nothing check a request first.
 func startUI(temporalAddress string, listener net.Listener, options Options) (stop func() error, err error) {
