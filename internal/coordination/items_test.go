@@ -102,6 +102,7 @@ var itemCases = suite{
 		require.Equal(w.t, contract.WorkItem{WorkItemFacts: contract.WorkItemFacts{
 			WorkItemID: id, Context: request.Context, Kind: "job", State: "leased", DependsOn: []string{}, InputArtifactRefs: []string{"input"}, OutputArtifactRefs: []string{},
 			LeaseHolderID: new(valid.Worker), LeaseExpiresAtMS: claim.LeaseExpiresAtMS, Attempt: 1, MaxAttempts: 3, CreatedAtMS: created, UpdatedAtMS: w.now(), IdempotencyKey: "key",
+			SubmittedBy: "operator",
 		}}, w.get(id))
 		require.Equal(w.t, contract.ClaimWorkItemResult{Reason: contract.ClaimEmpty, TenantInFlight: u(1), ChangedWorkItemIDs: []string{}}, w.claim())
 
