@@ -12,12 +12,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/graphkeep/graphkeep/internal/budget"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
 	"github.com/graphkeep/graphkeep/internal/tables/splice"
 )
 
@@ -144,30 +144,23 @@ func (a *arranger) appendKey(key []byte, batch arrow.RecordBatch, row int) []byt
 	return key
 }
 
+// waitingBatches is how far one stage of a sort may run ahead of the next. Those of small files are small.
+const waitingBatches = 4
+
 func (a *arranger) sort(ctx context.Context) error {
-	t := a.table
-	s := &sorter{appendKey: a.appendKey, limit: budget.Fit(sortBytes)}
+	s := &sorter{limit: budget.Fit(sortBytes)}
 	defer s.file.Close()
 	defer a.abort()
 	a.result.Sorted.Rows, _ = a.live()
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
-	before, after := a.layout.NewSurvey(), a.layout.NewSurvey()
-	for source, err := range t.sources(ctx, a.sources) {
-		if err != nil {
-			return err
-		}
-		err = t.read(ctx, source, t.rewrittenSchema(), func(first int64, batch arrow.RecordBatch) error {
-			live, err := without(ctx, batch, first, a.dropped[source.Path])
-			if err != nil {
-				return err
-			}
-			return errors.Join(before.AddLive(batch, first, a.dropped[source.Path]), s.add(ctx, a.numbered(live)))
-		})
-		if err != nil {
-			return err
-		}
+	before, after := a.layout.NewRowSurvey(), a.layout.NewRowSurvey()
+	read := func(send func(arrow.RecordBatch) error) error { return a.readLive(ctx, before, send) }
+	err := pipeline.Pipe(ctx, waitingBatches, read, func(batch arrow.RecordBatch) error { return s.add(ctx, batch) })
+	if err != nil {
+		return err
 	}
-	err := s.drain(ctx, func(batch arrow.RecordBatch) error {
+	drain := func(send func(arrow.RecordBatch) error) error { return s.drain(ctx, send) }
+	err = pipeline.Pipe(ctx, waitingBatches, drain, func(batch arrow.RecordBatch) error {
 		batch = a.placed(batch)
 		return errors.Join(after.Add(batch), a.write(ctx, batch))
 	})
@@ -180,28 +173,58 @@ func (a *arranger) sort(ctx context.Context) error {
 	return a.endGroup()
 }
 
-// numbered adds the column of row numbers.
-func (a *arranger) numbered(batch arrow.RecordBatch) arrow.RecordBatch {
-	numbers := array.NewInt64Builder(memory.DefaultAllocator)
-	numbers.Reserve(int(batch.NumRows()))
-	for range batch.NumRows() {
-		numbers.UnsafeAppend(a.read)
-		a.read++
+// readLive sends the live rows of the sources, ready to sort, and shows them to a survey.
+func (a *arranger) readLive(ctx context.Context, survey *splice.Survey, send func(arrow.RecordBatch) error) error {
+	t := a.table
+	for source, err := range t.sources(ctx, a.sources) {
+		if err != nil {
+			return err
+		}
+		err = t.read(ctx, source, t.rewrittenSchema(), func(first int64, batch arrow.RecordBatch) error {
+			live, err := without(ctx, batch, first, a.dropped[source.Path])
+			if err != nil {
+				return err
+			}
+			return errors.Join(survey.AddLive(batch, first, a.dropped[source.Path]), send(a.keyed(live)))
+		})
+		if err != nil {
+			return err
+		}
 	}
-	form := arrow.NewSchema(append(batch.Schema().Fields(), arrow.Field{Type: arrow.PrimitiveTypes.Int64}), nil)
-	return array.NewRecordBatch(form, append(slices.Clone(batch.Columns()), numbers.NewArray()), batch.NumRows())
+	return nil
 }
 
-// placed notes where the next sorted rows go, and returns them without their numbers.
+// keyed adds a column of row numbers, and one of sort keys.
+func (a *arranger) keyed(batch arrow.RecordBatch) arrow.RecordBatch {
+	rows := int(batch.NumRows())
+	numbers, ends, keys := make([]int64, rows), make([]int32, rows+1), []byte{}
+	for row := range rows {
+		keys = a.appendKey(keys, batch, row)
+		numbers[row], ends[row+1] = a.read, int32(len(keys))
+		a.read++
+	}
+	added := []arrow.Array{
+		flatColumn(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(numbers)),
+		flatColumn(arrow.BinaryTypes.Binary, rows, arrow.GetBytes(ends), keys),
+	}
+	fields := batch.Schema().Fields()
+	for _, column := range added {
+		fields = append(fields, arrow.Field{Type: column.DataType()})
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), slices.Concat(batch.Columns(), added), batch.NumRows())
+}
+
+// placed notes where the next sorted rows go, and returns them without their numbers and keys.
 func (a *arranger) placed(batch arrow.RecordBatch) arrow.RecordBatch {
-	last := int(batch.NumCols()) - 1
-	for _, number := range batch.Column(last).(*array.Int64).Int64Values() {
+	own := int(batch.NumCols()) - 2
+	for _, number := range batch.Column(own).(*array.Int64).Int64Values() {
 		if number < int64(len(a.places)) {
 			a.places[number] = uint32(a.written)
 		}
 		a.written++
 	}
-	return array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[:last], nil), batch.Columns()[:last], batch.NumRows())
+	form := arrow.NewSchema(batch.Schema().Fields()[:own], nil)
+	return array.NewRecordBatch(form, batch.Columns()[:own], batch.NumRows())
 }
 
 func (a *arranger) write(ctx context.Context, batch arrow.RecordBatch) error {

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/graphkeep/graphkeep/internal/cache"
 	"github.com/graphkeep/graphkeep/internal/fault"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
 )
 
 // everywhere is the scope of the equality deletes of an unpartitioned spec.
@@ -104,20 +107,34 @@ func (e *Equality) Match(ctx context.Context, fragments []*File) (Positions, err
 	fragments = slices.DeleteFunc(fragments, func(f *File) bool {
 		return !slices.ContainsFunc(sets, func(set *keySet) bool { return set.mayMatch(e.table, f) })
 	})
-	for s, err := range e.table.sources(ctx, fragments) {
+	searching := make(chan struct{}, runtime.GOMAXPROCS(0))
+	found, err := pipeline.Map(ctx, fragments, readers, func(ctx context.Context, f *File) (Positions, error) {
+		s, err := e.table.fetch(ctx, f)
 		if err != nil {
 			return nil, err
 		}
-		for _, set := range sets {
-			err := set.each(ctx, e.table, s, func(position int64, key []byte) error {
-				if s.Sequence < set.newest[string(key)] {
-					matched.Add(s.Path, position)
-				}
-				return nil
-			})
-			if err != nil {
-				return nil, err
+		// Many files are fetched at once, but each that is decoded takes a core and a batch of memory.
+		searching <- struct{}{}
+		defer func() { <-searching }()
+		return e.search(ctx, s, sets)
+	})
+	for _, rows := range found {
+		maps.Copy(matched, rows)
+	}
+	return matched, err
+}
+
+func (e *Equality) search(ctx context.Context, s source, sets []*keySet) (Positions, error) {
+	matched := Positions{}
+	for _, set := range sets {
+		err := set.each(ctx, e.table, s, func(position int64, key []byte) error {
+			if s.Sequence < set.newest[string(key)] {
+				matched.Add(s.Path, position)
 			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
 	return matched, nil
@@ -285,10 +302,10 @@ func (k *keySet) each(ctx context.Context, t *Table, s source, visit func(positi
 		for row := range int(batch.NumRows()) {
 			key = key[:0]
 			for _, column := range k.columns {
-				if value := column.at(batch, row); value == nil {
+				if holder := column.holder(batch, row); holder == nil {
 					key = append(key, 0)
 				} else {
-					key = appendKey(append(key, 1), value.Any())
+					key = appendKeyAt(append(key, 1), holder, row)
 				}
 			}
 			if err := visit(first+int64(row), key); err != nil {

@@ -109,15 +109,20 @@ func (c sortColumn) value(batch arrow.RecordBatch, row int) iceberg.Optional[ice
 }
 
 func (c sortColumn) appendKey(key []byte, batch arrow.RecordBatch, row int) []byte {
-	value := c.value(batch, row)
-	switch {
-	case !value.Valid && c.NullOrder == table.NullsFirst:
+	start := len(key) + 1
+	if _, identity := c.Transform.(iceberg.IdentityTransform); identity {
+		if holder := c.path.holder(batch, row); holder != nil {
+			key = appendKeyAt(append(key, 1), holder, row)
+		}
+	} else if value := c.value(batch, row); value.Valid {
+		key = appendKey(append(key, 1), value.Val.Any())
+	}
+	switch null := len(key) < start; {
+	case null && c.NullOrder == table.NullsFirst:
 		return append(key, 0)
-	case !value.Valid:
+	case null:
 		return append(key, 2)
 	}
-	start := len(key) + 1
-	key = appendKey(append(key, 1), value.Val.Any())
 	for i := start; c.Direction == table.SortDESC && i < len(key); i++ {
 		key[i] = ^key[i]
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"sort"
 
@@ -13,8 +14,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/graphkeep/graphkeep/internal/budget/spill"
+	"github.com/graphkeep/graphkeep/internal/pipeline"
 )
 
 const (
@@ -23,50 +26,32 @@ const (
 	sortBytes  = 64 << 20
 	runPieces  = 128
 	mergedRuns = 64
-	// keyFootprint is about what a row's sort key takes in memory, apart from its own bytes.
-	keyFootprint = 64
+	// spillBlockBytes is what a run's compressor, and each of its readers, holds.
+	spillBlockBytes = 64 << 10
 )
 
-// keyed is rows with their sort keys.
-type keyed struct {
-	rows arrow.RecordBatch
-	keys [][]byte
-}
-
-// sorter is an external merge sort.
+// sorter is an external merge sort of batches whose last column holds each row's key.
 type sorter struct {
-	appendKey   func(key []byte, batch arrow.RecordBatch, row int) []byte
 	limit, size int64
-	held        []keyed
+	held        []arrow.RecordBatch
 	file        spill.File
 	runs        []io.Reader
 }
 
-func (s *sorter) key(batch arrow.RecordBatch) keyed {
-	keys := make([][]byte, batch.NumRows())
-	var all []byte
-	for row := range keys {
-		start := len(all)
-		all = s.appendKey(all, batch, row)
-		keys[row] = all[start:len(all):len(all)]
-	}
-	return keyed{batch, keys}
+func keysOf(batch arrow.RecordBatch) *array.Binary {
+	return batch.Column(int(batch.NumCols()) - 1).(*array.Binary)
 }
 
 func (s *sorter) add(ctx context.Context, batch arrow.RecordBatch) error {
 	if batch.NumRows() == 0 {
 		return nil
 	}
-	added := s.key(batch)
-	s.held = append(s.held, added)
-	s.size += sizeOf(batch)
-	for _, key := range added.keys {
-		s.size += int64(len(key)) + keyFootprint
-	}
+	s.held = append(s.held, batch)
+	s.size += sizeOf(batch) + batch.NumRows()*spill.OrderBytes
 	if s.size < s.limit {
 		return nil
 	}
-	return s.writeRun(ctx)
+	return s.spillHeld(ctx)
 }
 
 func sizeOf(batch arrow.RecordBatch) (size int64) {
@@ -76,36 +61,55 @@ func sizeOf(batch arrow.RecordBatch) (size int64) {
 	return size
 }
 
-// emitSorted gives the rows of parts in order, in pieces of about that many bytes with their keys.
-func emitSorted(ctx context.Context, parts []keyed, pieceBytes int64, emit func(arrow.RecordBatch) error) (err error) {
+// sorted returns the rows of some batches in order.
+func sorted(ctx context.Context, parts []arrow.RecordBatch) (arrow.RecordBatch, error) {
+	schema := parts[0].Schema()
+	joined := func(column int) (arrow.Array, error) {
+		chunks := make([]arrow.Array, len(parts))
+		for i, part := range parts {
+			chunks[i] = part.Column(column)
+		}
+		return array.Concatenate(chunks, memory.DefaultAllocator)
+	}
+	keys, err := joined(schema.NumFields() - 1)
+	if err != nil {
+		return nil, fmt.Errorf("gather keys to sort: %w", err)
+	}
+	order := spill.Order(keys.Len(), func(row int32) []byte { return keys.(*array.Binary).Value(int(row)) })
+	places := make([]int, schema.NumFields())
+	for i := range places {
+		places[i] = i
+	}
+	// One column at a time mostly fits in the processor's cache.
+	cores := runtime.GOMAXPROCS(0)
+	columns, err := pipeline.Map(ctx, places, cores, func(ctx context.Context, i int) (arrow.Array, error) {
+		column, err := joined(i)
+		if err != nil {
+			return nil, err
+		}
+		return take(ctx, column, order)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("sort rows: %w", err)
+	}
+	return array.NewRecordBatch(schema, columns, int64(len(order))), nil
+}
+
+// emitSorted gives the rows of parts in order, in pieces of about that many bytes.
+func emitSorted(
+	ctx context.Context, parts []arrow.RecordBatch, pieceBytes int64, emit func(arrow.RecordBatch) error,
+) error {
 	if len(parts) == 0 {
 		return nil
 	}
-	var keys [][]byte
-	for _, part := range parts {
-		keys = append(keys, part.keys...)
+	all, err := sorted(ctx, parts)
+	if err != nil {
+		return err
 	}
-	columns := make([]arrow.Array, parts[0].rows.NumCols())
-	for i := range columns {
-		chunks := make([]arrow.Array, len(parts))
-		for j, part := range parts {
-			chunks[j] = part.rows.Column(i)
-		}
-		if columns[i], err = array.Concatenate(chunks, memory.DefaultAllocator); err != nil {
-			return fmt.Errorf("gather rows to sort: %w", err)
-		}
-	}
-	all, order := array.NewRecordBatch(parts[0].rows.Schema(), columns, int64(len(keys))), make([]int32, len(keys))
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(bytes.Compare(keys[a], keys[b]), cmp.Compare(a, b)) })
-	rowBytes := sizeOf(all)/int64(len(order)) + keyFootprint
-	for rows := range slices.Chunk(order, int(pieceBytes/rowBytes)+1) {
-		piece, err := takeRows(ctx, all, rows)
-		if err == nil {
-			err = emit(piece)
-		}
+	rows := all.NumRows()
+	step := pieceBytes/(sizeOf(all)/rows+spill.OrderBytes) + 1
+	for first := int64(0); first < rows; first += step {
+		err := emit(all.NewSlice(first, min(first+step, rows)))
 		if err = cmp.Or(context.Cause(ctx), err); err != nil {
 			return err
 		}
@@ -113,23 +117,23 @@ func emitSorted(ctx context.Context, parts []keyed, pieceBytes int64, emit func(
 	return nil
 }
 
-// writeRun moves the rows that are held to the file.
-func (s *sorter) writeRun(ctx context.Context) error {
+// spillHeld moves the rows that are held to the file.
+func (s *sorter) spillHeld(ctx context.Context) error {
 	if len(s.held) == 0 {
 		return nil
 	}
 	held := s.held
 	s.held, s.size = nil, 0
-	run := ipc.NewWriter(&s.file, ipc.WithLZ4())
-	return s.endRun(run, emitSorted(ctx, held, s.limit/runPieces, run.Write))
+	return s.writeRun(func(emit func(arrow.RecordBatch) error) error {
+		return emitSorted(ctx, held, s.limit/runPieces, emit)
+	})
 }
 
-// endRun completes a run, unless its writing failed.
-func (s *sorter) endRun(run *ipc.Writer, failure error) error {
-	if failure != nil {
-		return spill.Failure(failure)
-	}
-	if err := run.Close(); err != nil {
+// writeRun stores what a function emits as a run.
+func (s *sorter) writeRun(rows func(emit func(arrow.RecordBatch) error) error) error {
+	compressed := s2.NewWriter(&s.file, s2.WriterConcurrency(1), s2.WriterBlockSize(spillBlockBytes))
+	run := ipc.NewWriter(compressed)
+	if err := cmp.Or(rows(run.Write), run.Close(), compressed.Close()); err != nil {
 		return spill.Failure(err)
 	}
 	written, err := s.file.EndRun()
@@ -137,19 +141,21 @@ func (s *sorter) endRun(run *ipc.Writer, failure error) error {
 	return spill.Failure(err)
 }
 
-// sortedRun is a run being merged. It has ended when no keys are left.
+// sortedRun is a run being merged.
 type sortedRun struct {
 	reader *ipc.Reader
-	keyed
+	// rows is what is left of the piece that was read last. If that is nothing after a refill, the run has ended.
+	rows arrow.RecordBatch
 }
 
-func (s *sorter) refill(run *sortedRun) error {
-	if len(run.keys) == 0 && run.reader.Next() {
-		batch := run.reader.RecordBatch()
-		batch.Retain()
-		run.keyed = s.key(batch)
+func (r *sortedRun) empty() bool { return r.rows == nil || r.rows.NumRows() == 0 }
+
+func (r *sortedRun) refill() error {
+	if r.empty() && r.reader.Next() {
+		r.rows = r.reader.RecordBatch()
+		r.rows.Retain()
 	}
-	return spill.Failure(run.reader.Err())
+	return spill.Failure(r.reader.Err())
 }
 
 // drain gives all the rows in order.
@@ -157,57 +163,72 @@ func (s *sorter) drain(ctx context.Context, emit func(arrow.RecordBatch) error) 
 	if len(s.runs) == 0 {
 		return emitSorted(ctx, s.held, fittedBatchBytes(), emit)
 	}
-	if err := s.writeRun(ctx); err != nil {
+	if err := s.spillHeld(ctx); err != nil {
 		return err
 	}
 	for len(s.runs) > mergedRuns {
 		count := min(mergedRuns, len(s.runs)-mergedRuns+1)
 		oldest := s.runs[:count]
 		s.runs = s.runs[count:]
-		run := ipc.NewWriter(&s.file, ipc.WithLZ4())
-		if err := s.endRun(run, s.merge(ctx, oldest, s.limit/runPieces, run.Write)); err != nil {
+		err := s.writeRun(func(emit func(arrow.RecordBatch) error) error {
+			return mergeRuns(ctx, oldest, s.limit/runPieces, emit)
+		})
+		if err != nil {
 			return err
 		}
 	}
-	return s.merge(ctx, s.runs, fittedBatchBytes(), emit)
+	return mergeRuns(ctx, s.runs, fittedBatchBytes(), emit)
 }
 
-// merge gives the rows of some runs in order.
-func (s *sorter) merge(
-	ctx context.Context, stored []io.Reader, pieceBytes int64, emit func(arrow.RecordBatch) error,
-) error {
+// mergeRuns gives the rows of some runs in order.
+func mergeRuns(ctx context.Context, stored []io.Reader, pieceBytes int64, emit func(arrow.RecordBatch) error) error {
 	var runs []*sortedRun
 	for _, run := range stored {
-		reader, err := ipc.NewReader(run)
+		reader, err := ipc.NewReader(s2.NewReader(run, s2.ReaderMaxBlockSize(spillBlockBytes)))
 		if err != nil {
 			return spill.Failure(err)
 		}
 		runs = append(runs, &sortedRun{reader: reader})
 	}
+	// Each round frees at least one piece, and often little more, so the rounds are sorted several at a time.
+	var ready []arrow.RecordBatch
+	var readyRows, pieceRows int64
 	for {
 		for _, run := range runs {
-			if err := s.refill(run); err != nil {
+			if err := run.refill(); err != nil {
 				return err
 			}
 		}
-		if runs = slices.DeleteFunc(runs, func(run *sortedRun) bool { return len(run.keys) == 0 }); len(runs) == 0 {
-			return nil
+		if runs = slices.DeleteFunc(runs, (*sortedRun).empty); len(runs) == 0 {
+			return emitSorted(ctx, ready, pieceBytes, emit)
 		}
-		if err := emitSorted(ctx, takeReady(runs), pieceBytes, emit); err != nil {
+		pieceRows = 0
+		for _, run := range runs {
+			pieceRows += run.rows.NumRows()
+		}
+		for _, rows := range takeReady(runs) {
+			ready, readyRows = append(ready, rows), readyRows+rows.NumRows()
+		}
+		if readyRows < pieceRows/2 {
+			continue
+		}
+		if err := emitSorted(ctx, ready, pieceBytes, emit); err != nil {
 			return err
 		}
+		ready, readyRows = nil, 0
 	}
 }
 
 // takeReady takes from the runs' pieces the rows that no unread row can precede,
 // which is at least one whole piece.
-func takeReady(runs []*sortedRun) (ready []keyed) {
-	last := func(run *sortedRun) []byte { return run.keys[len(run.keys)-1] }
+func takeReady(runs []*sortedRun) (ready []arrow.RecordBatch) {
+	last := func(run *sortedRun) []byte { return keysOf(run.rows).Value(int(run.rows.NumRows()) - 1) }
 	bound := last(slices.MinFunc(runs, func(a, b *sortedRun) int { return bytes.Compare(last(a), last(b)) }))
 	for _, run := range runs {
-		if n := sort.Search(len(run.keys), func(i int) bool { return bytes.Compare(run.keys[i], bound) > 0 }); n > 0 {
-			ready = append(ready, keyed{run.rows.NewSlice(0, int64(n)), run.keys[:n]})
-			run.keyed = keyed{run.rows.NewSlice(int64(n), run.rows.NumRows()), run.keys[n:]}
+		keys := keysOf(run.rows)
+		if n := sort.Search(keys.Len(), func(i int) bool { return bytes.Compare(keys.Value(i), bound) > 0 }); n > 0 {
+			ready = append(ready, run.rows.NewSlice(0, int64(n)))
+			run.rows = run.rows.NewSlice(int64(n), run.rows.NumRows())
 		}
 	}
 	return ready

@@ -27,7 +27,7 @@ func appendKey(key []byte, value any) []byte {
 	case v.Kind() == reflect.Bool:
 		return append(key, 0)
 	case v.CanInt():
-		return binary.BigEndian.AppendUint64(key, uint64(v.Int())^1<<63)
+		return appendIntegerKey(key, v.Int())
 	case v.CanFloat():
 		bits := math.Float64bits(v.Float())
 		if math.IsNaN(v.Float()) {
@@ -35,12 +35,38 @@ func appendKey(key []byte, value any) []byte {
 		}
 		return binary.BigEndian.AppendUint64(key, bits^(uint64(int64(bits)>>63)|1<<63))
 	}
-	for _, b := range bytesOf(value) {
-		if key = append(key, b); b == 0 {
+	return appendBytesKey(key, bytesOf(value))
+}
+
+func appendIntegerKey(key []byte, value int64) []byte {
+	return binary.BigEndian.AppendUint64(key, uint64(value)^1<<63)
+}
+
+func appendBytesKey[T string | []byte](key []byte, value T) []byte {
+	for i := range len(value) {
+		key = append(key, value[i])
+		if value[i] == 0 {
 			key = append(key, 0xff)
 		}
 	}
 	return append(key, 0, 0)
+}
+
+// appendKeyAt is appendKey for a value in a column. For the commonest types it allocates nothing.
+func appendKeyAt(key []byte, column arrow.Array, row int) []byte {
+	switch c := column.(type) {
+	case *array.Int32:
+		return appendIntegerKey(key, int64(c.Value(row)))
+	case *array.Int64:
+		return appendIntegerKey(key, c.Value(row))
+	case *array.Date32:
+		return appendIntegerKey(key, int64(c.Value(row)))
+	case *array.Timestamp:
+		return appendIntegerKey(key, int64(c.Value(row)))
+	case *array.String:
+		return appendBytesKey(key, c.Value(row))
+	}
+	return appendKey(key, literalAt(column, row).Any())
 }
 
 // bytesOf returns the content of a string, or of a slice or array of bytes.
@@ -150,6 +176,14 @@ func pathTo(fields []iceberg.NestedField, id int) fieldPath {
 
 // at returns the field's value in a row, or nil if it or a struct around it is null.
 func (p fieldPath) at(batch arrow.RecordBatch, row int) iceberg.Literal {
+	if column := p.holder(batch, row); column != nil {
+		return literalAt(column, row)
+	}
+	return nil
+}
+
+// holder is at, but returns the column that holds the value.
+func (p fieldPath) holder(batch arrow.RecordBatch, row int) arrow.Array {
 	column := batch.Column(p[0])
 	for _, i := range p[1:] {
 		if column.IsNull(row) {
@@ -160,5 +194,5 @@ func (p fieldPath) at(batch arrow.RecordBatch, row int) iceberg.Literal {
 	if column.IsNull(row) {
 		return nil
 	}
-	return literalAt(column, row)
+	return column
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"container/heap"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -25,13 +24,6 @@ type Record struct {
 	Key    []byte
 	Number int64
 	Value  []byte
-}
-
-func (r Record) compare(other Record) int {
-	if order := bytes.Compare(r.Key, other.Key); order != 0 {
-		return order
-	}
-	return cmp.Compare(r.Number, other.Number)
 }
 
 // Sorter sorts any number of records in a bounded memory.
@@ -61,7 +53,7 @@ func (s *Sorter) Close() { s.file.Close() }
 func (s *Sorter) Add(r Record) error {
 	s.entries = append(s.entries, entry{r.Number, len(s.data), uint32(len(r.Key)), uint32(len(r.Value))})
 	s.data = append(append(s.data, r.Key...), r.Value...)
-	if int64(len(s.data)+entryBytes*len(s.entries)) < s.limit {
+	if int64(len(s.data)+(entryBytes+OrderBytes)*len(s.entries)) < s.limit {
 		return nil
 	}
 	return Failure(s.writeRun())
@@ -71,13 +63,9 @@ func (s *Sorter) key(e entry) []byte { return s.data[e.offset:][:e.key] }
 
 // eachHeld visits the records that are in memory, in order.
 func (s *Sorter) eachHeld(visit func(Record) error) error {
-	slices.SortFunc(s.entries, func(a, b entry) int {
-		if order := bytes.Compare(s.key(a), s.key(b)); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.number, b.number)
-	})
-	for _, e := range s.entries {
+	slices.SortFunc(s.entries, func(a, b entry) int { return cmp.Compare(a.number, b.number) })
+	for _, number := range Order(len(s.entries), func(number int32) []byte { return s.key(s.entries[number]) }) {
+		e := s.entries[number]
 		if err := visit(Record{s.key(e), e.number, s.data[e.offset+int(e.key):][:e.value]}); err != nil {
 			return err
 		}
@@ -122,10 +110,11 @@ func (s *Sorter) Drain(ctx context.Context, visit func(Record) error) error {
 		if err := c.advance(); err != nil {
 			return Failure(err)
 		}
-		heap.Push(&open, c)
+		open = append(open, c)
 	}
-	for len(open) > 0 {
-		if ctx.Err() != nil {
+	slices.SortFunc(open, (*cursor).compare)
+	for visited := 0; len(open) > 0; visited++ {
+		if visited%1024 == 0 && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		if err := visit(open[0].Record); err != nil {
@@ -134,12 +123,12 @@ func (s *Sorter) Drain(ctx context.Context, visit func(Record) error) error {
 		err := open[0].advance()
 		switch {
 		case errors.Is(err, io.EOF):
-			heap.Pop(&open)
+			open[0] = open[len(open)-1]
+			open = open[:len(open)-1]
 		case err != nil:
 			return Failure(err)
-		default:
-			heap.Fix(&open, 0)
 		}
+		open.sink()
 	}
 	return nil
 }
@@ -147,36 +136,51 @@ func (s *Sorter) Drain(ctx context.Context, visit func(Record) error) error {
 // cursor is at one record of a run.
 type cursor struct {
 	Record
+	// window is that of the key, and decides most comparisons.
+	window uint64
 	reader *bufio.Reader
-	header [headerBytes]byte
 	body   []byte
+}
+
+func (c *cursor) compare(other *cursor) int {
+	return cmp.Or(bytes.Compare(c.Key, other.Key), cmp.Compare(c.Number, other.Number))
+}
+
+func (c *cursor) precedes(other *cursor) bool {
+	return c.window < other.window || c.window == other.window && c.compare(other) < 0
 }
 
 // advance returns io.EOF at the run's end.
 func (c *cursor) advance() error {
-	if _, err := io.ReadFull(c.reader, c.header[:]); err != nil {
-		return err
-	}
-	key, value := int(binary.LittleEndian.Uint32(c.header[8:])), int(binary.LittleEndian.Uint32(c.header[12:]))
-	c.body = slices.Grow(c.body[:0], key+value)[:key+value]
-	c.Record = Record{c.body[:key], int64(binary.LittleEndian.Uint64(c.header[:])), c.body[key:]}
-	_, err := io.ReadFull(c.reader, c.body)
-	if errors.Is(err, io.EOF) {
+	header, err := c.reader.Peek(headerBytes)
+	if errors.Is(err, io.EOF) && len(header) > 0 {
 		return io.ErrUnexpectedEOF
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	key, value := int(binary.LittleEndian.Uint32(header[8:])), int(binary.LittleEndian.Uint32(header[12:]))
+	c.body = slices.Grow(c.body[:0], headerBytes+key+value)[:headerBytes+key+value]
+	if _, err := io.ReadFull(c.reader, c.body); err != nil {
+		return err
+	}
+	c.Record = Record{c.body[headerBytes:][:key], int64(binary.LittleEndian.Uint64(c.body)), c.body[headerBytes+key:]}
+	c.window = window(c.Key)
+	return nil
 }
 
 // cursors is a heap with the least record first.
 type cursors []*cursor
 
-func (c cursors) Len() int           { return len(c) }
-func (c cursors) Less(i, j int) bool { return c[i].compare(c[j].Record) < 0 }
-func (c cursors) Swap(i, j int)      { c[i], c[j] = c[j], c[i] }
-func (c *cursors) Push(added any)    { *c = append(*c, added.(*cursor)) }
-
-func (c *cursors) Pop() any {
-	last := (*c)[len(*c)-1]
-	*c = (*c)[:len(*c)-1]
-	return last
+// sink moves the first cursor down to its place.
+func (c cursors) sink() {
+	for at, child := 0, 1; child < len(c); at, child = child, 2*child+1 {
+		if child+1 < len(c) && c[child+1].precedes(c[child]) {
+			child++
+		}
+		if !c[child].precedes(c[at]) {
+			return
+		}
+		c[at], c[child] = c[child], c[at]
+	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTheOrderIsTheSameInAnyMemory(t *testing.T) {
-	text := rapid.SliceOfN(rapid.ByteMax(2), 0, 3)
+	text := rapid.SliceOfN(rapid.ByteMax(1), 0, 10)
 	rapid.Check(t, func(t *rapid.T) {
 		sorter := spill.NewSorter(rapid.Int64Range(1, 1000).Draw(t, "limit"))
 		defer sorter.Close()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -174,6 +175,11 @@ func (l *leaf) covers(lower, upper []byte, found tally) bool {
 // measure adds a page to what was found.
 func (l *leaf) measure(found *tally, p *page, seen *[]bool) {
 	page := tally{count: int64(p.count), nulls: int64(p.count - p.present)}
+	if p.present > 0 && (l.kind == format.Int32 || l.kind == format.Int64) {
+		page.least, page.greatest = extremeIntegers(p)
+		l.absorb(found, page)
+		return
+	}
 	floats := l.isFloat()
 	for value := range p.distinct(seen) {
 		if !floats || !isNaN(value) {
@@ -183,6 +189,25 @@ func (l *leaf) measure(found *tally, p *page, seen *[]bool) {
 		}
 	}
 	l.absorb(found, page)
+}
+
+// extremeIntegers finds the least and the greatest of a page's values, which are integers of 4 or 8 bytes.
+func extremeIntegers(p *page) (least, greatest []byte) {
+	data, width, indexed := p.values.data, p.values.width, p.indexed
+	low, high := int64(math.MaxInt64), int64(math.MinInt64)
+	for i := range p.present {
+		if indexed {
+			i = int(p.indexes[i])
+		}
+		var number int64
+		if width == 4 {
+			number = int64(int32(little.Uint32(data[4*i:])))
+		} else {
+			number = int64(little.Uint64(data[8*i:]))
+		}
+		low, high = min(low, number), max(high, number)
+	}
+	return little.AppendUint64(nil, uint64(low))[:width], little.AppendUint64(nil, uint64(high))[:width]
 }
 
 func (l *leaf) absorb(found *tally, more tally) {

@@ -3,7 +3,9 @@ package splice
 import (
 	"bytes"
 	"math"
+	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -24,6 +26,16 @@ func isNaN(value []byte) bool { return math.IsNaN(float(value)) }
 
 func (l *leaf) tallyOf(p *page, seen *[]bool) tally {
 	t := tally{count: int64(p.count), nulls: int64(p.count - p.present)}
+	switch {
+	case p.present == 0:
+		return t
+	case l.kind == format.Int32:
+		t.least, t.greatest = integerBounds[int32](p)
+		return t
+	case l.kind == format.Int64:
+		t.least, t.greatest = integerBounds[int64](p)
+		return t
+	}
 	floats, anyNaN := l.isFloat(), false
 	for value := range p.distinct(seen) {
 		switch {
@@ -41,6 +53,19 @@ func (l *leaf) tallyOf(p *page, seen *[]bool) tally {
 		t.nans = p.nans()
 	}
 	return l.coverZeros(t)
+}
+
+func integerBounds[T int32 | int64](p *page) (least, greatest []byte) {
+	numbers := arrow.GetData[T](p.values.data)
+	if !p.indexed {
+		return arrow.GetBytes([]T{slices.Min(numbers)}), arrow.GetBytes([]T{slices.Max(numbers)})
+	}
+	low := numbers[p.indexes[0]]
+	high := low
+	for _, index := range p.indexes {
+		low, high = min(low, numbers[index]), max(high, numbers[index])
+	}
+	return arrow.GetBytes([]T{low}), arrow.GetBytes([]T{high})
 }
 
 // coverZeros copies the bounds. Engines differ on whether the two zeros are equal, so a bound of zero covers both.

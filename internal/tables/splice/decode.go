@@ -199,10 +199,15 @@ func decodeLevels(levels []uint8, encoded []byte, most uint8, count int) ([]uint
 		return levels, unsuited("a page has more levels than it says")
 	}
 	levels, err := levelEncoding(most).DecodeLevels(levels, encoded)
-	if err != nil || len(levels) < count || slices.Max(levels[:count]) > most {
+	if err != nil || len(levels) < count || exceeds(levels[:count], most) {
 		return levels, unsuited("the levels do not parse")
 	}
 	return levels[:count], nil
+}
+
+// exceeds counts first, which is quick, since most pages have neither nulls nor lists.
+func exceeds(levels []uint8, most uint8) bool {
+	return bytes.Count(levels, []byte{most})+bytes.Count(levels, []byte{0}) < len(levels) && slices.Max(levels) > most
 }
 
 func (d *decoder) readDefinition(encoded []byte) (err error) {

@@ -4,34 +4,60 @@ import (
 	"bytes"
 	"hash/maphash"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 )
 
-var dictionarySeed = maphash.MakeSeed()
+// No file can be made to fill one stretch of a dictionary's slots, since these are secret.
+var (
+	dictionarySeed   = maphash.MakeSeed()
+	dictionaryFactor = rand.Uint64() | 1
+)
+
+const (
+	// A dictionary starts with fewestSlots, and keeps about half of them free. Up to cachedSlots stay in the cache.
+	fewestSlots = 1 << 10
+	cachedSlots = 16 << 10
+	// lookahead is how many values are looked up together.
+	lookahead = 128
+	// unknown stands for a number that has not been looked up.
+	unknown = -1
+)
 
 // dictionary numbers the distinct values of a column chunk.
 type dictionary struct {
 	entries values
 	// limit bounds the size of the entries.
 	limit int
-	// numbers is keyed by a value's hash, which spares a copy of each value.
-	numbers map[uint64]int32
-	// renumbered gives our number, plus one, for each entry of the dictionary that pages now come with.
+	// slots is a hash table of the entries' numbers, plus one. Unlike a map it holds no copy of a value.
+	slots []int32
+	// renumbered gives our number for each entry of the dictionary that pages now come with.
 	renumbered []int32
+	// fresh is scratch space, and touched keeps the compiler from dropping the reads of touch.
+	fresh   []int32
+	touched byte
 
 	// count and plainBytes are of all the values numbered, as they would be without a dictionary.
 	count, plainBytes int
 }
 
 func (d *dictionary) reset(width, limit int) {
-	// To clear a map takes time by the most that it ever held.
-	if d.numbers == nil || len(d.numbers) > 16<<10 {
-		d.numbers = map[uint64]int32{}
-	}
-	clear(d.numbers)
 	d.entries.reset(width)
+	d.resize(fewestSlots)
 	d.limit, d.count, d.plainBytes = limit, 0, 0
 	d.nextSource()
+}
+
+func (d *dictionary) resize(slots int) {
+	d.slots = resized(d.slots, slots)
+	clear(d.slots)
+	for number := range d.entries.len() {
+		at := hashEntry(d.entries.at(number)) & uint32(slots-1)
+		for d.slots[at] != 0 {
+			at = (at + 1) & uint32(slots-1)
+		}
+		d.slots[at] = int32(number) + 1
+	}
 }
 
 // nextSource says that indexed pages will refer to another dictionary from now on.
@@ -40,49 +66,127 @@ func (d *dictionary) nextSource() { d.renumbered = d.renumbered[:0] }
 // number appends the numbers of a page's values from first up to end. It reports false, with
 // indexes as they were, if the dictionary is full.
 func (d *dictionary) number(indexes []int32, p *page, first, end int) ([]int32, bool) {
-	had, size := len(indexes), 0
-	indexes = slices.Grow(indexes, end-first)
-	if p.indexed && len(d.renumbered) < p.values.len() {
-		d.renumbered = append(d.renumbered, make([]int32, p.values.len()-len(d.renumbered))...)
-	}
-	for i := first; i < end; i++ {
-		var number int32
-		if !p.indexed {
-			number = d.find(p.values.at(i))
-		} else if number = d.renumbered[p.indexes[i]] - 1; number < 0 {
-			number = d.find(p.values.at(int(p.indexes[i])))
-			d.renumbered[p.indexes[i]] = number + 1
+	had := len(indexes)
+	indexes = slices.Grow(indexes, end-first)[:had+end-first]
+	added := indexes[had:]
+	var fits bool
+	if p.indexed {
+		fits = d.renumber(added, p.values, p.indexes[first:end])
+	} else {
+		for i := range added {
+			added[i] = int32(first + i)
 		}
-		if number < 0 {
-			return indexes[:had], false
-		}
-		indexes = append(indexes, number)
-		size += d.entries.offset(int(number)+1) - d.entries.offset(int(number))
+		fits = d.findAll(p.values, added)
 	}
-	d.count, d.plainBytes = d.count+end-first, d.plainBytes+size
+	if !fits {
+		return indexes[:had], false
+	}
+	d.count, d.plainBytes = d.count+len(added), d.plainBytes+d.entries.sizeOf(added)
 	return indexes, true
 }
 
-// find returns a value's number, or -1 if it is new and does not fit. Two values with one hash
-// take turns in the map, and may each get several numbers.
-func (d *dictionary) find(value []byte) int32 {
-	hash := maphash.Bytes(dictionarySeed, value)
-	if number, known := d.numbers[hash]; known && bytes.Equal(d.entries.at(int(number)), value) {
-		return number
+// renumber looks each entry of another dictionary up only once.
+func (d *dictionary) renumber(ours []int32, entries *values, theirs []int32) bool {
+	for len(d.renumbered) < entries.len() {
+		d.renumbered = append(d.renumbered, unknown)
 	}
-	if len(d.entries.data)+len(value) > d.limit {
-		return -1
+	renumbered, fresh := d.renumbered, d.fresh[:0]
+	for _, index := range theirs {
+		if renumbered[index] == unknown {
+			renumbered[index], fresh = 0, append(fresh, index)
+		}
 	}
-	number := int32(d.entries.len())
-	d.entries.add(value)
-	d.numbers[hash] = number
-	return number
+	d.fresh = fresh
+	found := append(ours[:0], fresh...)
+	if !d.findAll(entries, found) {
+		d.nextSource()
+		return false
+	}
+	for i, index := range fresh {
+		renumbered[index] = found[i]
+	}
+	gather(ours, renumbered, theirs)
+	return true
 }
 
-func (d *dictionary) has(value []byte) bool {
-	number, known := d.numbers[maphash.Bytes(dictionarySeed, value)]
-	return known && bytes.Equal(d.entries.at(int(number)), value)
+// findAll replaces indexes into a list with the numbers of those values. It reports false if a new one does not fit.
+func (d *dictionary) findAll(list *values, indexes []int32) bool {
+	var room [lookahead]uint32
+	for batch := range slices.Chunk(indexes, lookahead) {
+		hashes := room[:len(batch)]
+		for i, index := range batch {
+			hashes[i] = hashEntry(list.at(int(index)))
+		}
+		if len(d.slots) > cachedSlots {
+			d.touch(hashes)
+		}
+		for i, index := range batch {
+			value := list.at(int(index))
+			slot := d.slot(value, hashes[i])
+			if *slot == 0 && len(d.entries.data)+len(value) > d.limit {
+				return false
+			}
+			if *slot == 0 {
+				d.entries.add(value)
+				*slot = int32(d.entries.len())
+			}
+			batch[i] = *slot - 1
+		}
+		if 2*d.entries.len() > len(d.slots) {
+			d.resize(4 * len(d.slots))
+		}
+	}
+	return true
 }
+
+// touch brings the slots of some hashes, and their entries, into the processor's cache. No read here waits for
+// another value's, so the processor makes many at once, where a lookup would wait for each in turn.
+func (d *dictionary) touch(hashes []uint32) {
+	slots, entries, sum := d.slots, &d.entries, byte(0)
+	var numbers [lookahead]int32
+	for i, hash := range hashes {
+		numbers[i] = slots[hash&uint32(len(slots)-1)]
+	}
+	for _, number := range numbers[:len(hashes)] {
+		sum += entries.data[entries.offset(int(max(number-1, 0)))]
+	}
+	d.touched = sum
+}
+
+func hashEntry(value []byte) uint32 {
+	switch len(value) {
+	case 1:
+		return uint32(scramble(uint64(value[0]) * dictionaryFactor))
+	case 4:
+		return uint32(scramble(uint64(little.Uint32(value)) * dictionaryFactor))
+	case 8:
+		return uint32(scramble(little.Uint64(value) * dictionaryFactor))
+	}
+	return uint32(maphash.Bytes(dictionarySeed, value))
+}
+
+// slot returns the slot that holds a value's number, or else the empty one that would.
+func (d *dictionary) slot(value []byte, hash uint32) *int32 {
+	slots, data, last := d.slots, d.entries.data, uint32(len(d.slots)-1)
+	at := hash & last
+	switch d.entries.width {
+	case 4:
+		for slots[at] != 0 && little.Uint32(data[4*int(slots[at]-1):]) != little.Uint32(value) {
+			at = (at + 1) & last
+		}
+	case 8:
+		for slots[at] != 0 && little.Uint64(data[8*int(slots[at]-1):]) != little.Uint64(value) {
+			at = (at + 1) & last
+		}
+	default:
+		for slots[at] != 0 && !bytes.Equal(d.entries.at(int(slots[at]-1)), value) {
+			at = (at + 1) & last
+		}
+	}
+	return &slots[at]
+}
+
+func (d *dictionary) has(value []byte) bool { return *d.slot(value, hashEntry(value)) != 0 }
 
 // pays reports whether the values so far take clearly less room with the dictionary than without.
 func (d *dictionary) pays() bool {

@@ -2,8 +2,10 @@ package splice
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/cespare/xxhash/v2"
 )
 
@@ -45,22 +47,49 @@ func liveRows(dropped *roaring64.Bitmap, first, end int64) []byte {
 
 // digester holds the scratch space for adding pages to digests.
 type digester struct {
-	plain values
-	kept  page
+	plain           values
+	hashes, entries []uint64
+	kept            page
 }
 
 func (s *digester) add(d *digest, p *page) {
 	_, _ = d.repetition.Write(p.repetition) // a hash takes any bytes
 	_, _ = d.definition.Write(p.definition)
-	if !p.indexed {
+	switch {
+	case p.values.width == 0:
+		_, _ = d.values.Write(arrow.GetBytes(s.hashesOf(p)))
+	case !p.indexed:
 		_, _ = d.values.Write(p.values.data)
-		return
+	default:
+		for indexes := range slices.Chunk(p.indexes, p.step(16<<10)) {
+			s.plain.reset(p.values.width)
+			s.plain.gather(p.values, indexes)
+			_, _ = d.values.Write(s.plain.data)
+		}
 	}
-	step := p.step(64 << 10)
-	for first := 0; first < p.present; first += step {
-		s.plain.reset(p.values.width)
-		s.plain.addFrom(p, first, min(first+step, p.present))
-		_, _ = d.values.Write(s.plain.data)
+}
+
+// hashesOf returns the hash of each of a page's byte arrays. A small dictionary's entries are hashed only once.
+func (s *digester) hashesOf(p *page) []uint64 {
+	s.hashes = resized(s.hashes, p.present)
+	switch {
+	case !p.indexed:
+		hashEach(s.hashes, p.values)
+	case p.values.len() < p.present/2:
+		s.entries = resized(s.entries, p.values.len())
+		hashEach(s.entries, p.values)
+		gather(s.hashes, s.entries, p.indexes)
+	default:
+		for i, index := range p.indexes {
+			s.hashes[i] = xxhash.Sum64(p.values.at(int(index)))
+		}
+	}
+	return s.hashes
+}
+
+func hashEach(hashes []uint64, list *values) {
+	for i := range hashes {
+		hashes[i] = xxhash.Sum64(list.at(i))
 	}
 }
 
@@ -73,6 +102,11 @@ func (s *digester) addLive(d *digest, l *leaf, p *page, of piece) {
 	kept := &s.kept
 	*kept = page{repetition: kept.repetition[:0], definition: kept.definition[:0], indexes: kept.indexes[:0]}
 	kept.values, kept.indexed = p.values, true
+	if l.maxRepetition == 0 && p.present == p.count && of.live != nil && p.row >= of.first && p.row+p.rows() <= of.end {
+		kept.keepLive(p, of.live[p.row-of.first:][:p.count])
+		s.add(d, kept)
+		return
+	}
 	row, value := p.row-1, int32(0)
 	for level := range p.count {
 		if p.startsRow(level) {
@@ -97,4 +131,18 @@ func (s *digester) addLive(d *digest, l *leaf, p *page, of piece) {
 	}
 	kept.present = len(kept.indexes)
 	s.add(d, kept)
+}
+
+// keepLive gives p the live rows of a page that has one value for each row.
+func (p *page) keepLive(from *page, live []byte) {
+	indexes, count := resized(p.indexes, len(live)), 0
+	for row, stays := range live {
+		indexes[count] = int32(row)
+		count += int(stays)
+	}
+	p.indexes, p.present = indexes[:count], count
+	if from.indexed {
+		gather(p.indexes, from.indexes, p.indexes)
+	}
+	p.definition = append(p.definition, from.definition[:min(count, len(from.definition))]...)
 }

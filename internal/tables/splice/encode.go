@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/format"
@@ -51,10 +50,10 @@ func (e *encoder) startPage(indexed bool) {
 
 func (e *encoder) pageBytes() int { return cmp.Or(e.options.PageBytes, defaultPageBytes) }
 
-// take adds the rows of a page from the walker's place up to a row.
-func (e *encoder) take(w *walker, until int64) error {
+// take adds the rows of a page from the walker's place on.
+func (e *encoder) take(w *walker) error {
 	rowLimit, step := cmp.Or(e.options.PageRows, defaultPageRows), min(w.page.step(e.pageBytes()/8), 4<<10)
-	for !w.done() && w.row() < until {
+	for !w.done() {
 		full := e.pendingRows >= rowLimit || len(e.plain.data)+2*len(e.pending.indexes)+e.pending.count/8 >= e.pageBytes()
 		if full && w.page.startsRow(w.level) {
 			if err := e.endPage(); err != nil {
@@ -62,7 +61,7 @@ func (e *encoder) take(w *walker, until int64) error {
 			}
 		}
 		before := w.started
-		r := w.advance(min(until, before+int64(rowLimit-e.pendingRows)), step)
+		r := w.advance(before+int64(rowLimit-e.pendingRows), step)
 		if err := e.add(w.page, r); err != nil {
 			return err
 		}
@@ -128,7 +127,7 @@ func (e *encoder) decide() error {
 		if w := held[i].walk(e.leaf); keep {
 			err = e.write(&held[i])
 		} else {
-			err = e.take(&w, math.MaxInt64)
+			err = e.take(&w)
 		}
 		if err != nil {
 			return err

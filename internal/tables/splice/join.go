@@ -18,6 +18,9 @@ type worker struct {
 	decoder  decoder
 	encoder  encoder
 	digester digester
+	// kept is what stays of a page that loses rows, and plain its values unless it is indexed.
+	kept  page
+	plain values
 }
 
 // workerBytes is about what a worker's buffers take.
@@ -116,15 +119,37 @@ func (j *join) add(p *page, filter *rowFilter) error {
 	if j.copied {
 		return j.copy(p)
 	}
-	for w := p.walk(j.leaf); !w.done(); {
+	w := j.staying(p, filter).walk(j.leaf)
+	return j.encoder.take(&w)
+}
+
+// staying returns the rows of a page that pass the filter, as a page that lasts until the next call.
+func (j *join) staying(p *page, filter *rowFilter) *page {
+	w := p.walk(j.leaf)
+	if stays, until := filter.at(w.row()); stays && until >= p.row+p.rows() {
+		return p
+	}
+	kept := &j.kept
+	*kept = page{repetition: kept.repetition[:0], definition: kept.definition[:0], indexes: kept.indexes[:0]}
+	j.plain.reset(j.leaf.width)
+	kept.values, kept.indexed = &j.plain, p.indexed
+	if p.indexed {
+		kept.values = p.values
+	}
+	for !w.done() {
 		stays, until := filter.at(w.row())
+		r := w.advance(until, math.MaxInt)
 		if !stays {
-			w.advance(until, math.MaxInt)
-		} else if err := j.encoder.take(&w, until); err != nil {
-			return err
+			continue
+		}
+		kept.addLevels(p, r)
+		if p.indexed {
+			kept.indexes = append(kept.indexes, p.indexes[r.firstValue:r.endValue]...)
+		} else {
+			j.plain.addFrom(p, r.firstValue, r.endValue)
 		}
 	}
-	return nil
+	return kept
 }
 
 func (j *join) copyable(p *page, filter *rowFilter) bool {

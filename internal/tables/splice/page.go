@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"iter"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // values is a list of one column's values as PLAIN encoding has them, but for booleans, which take a byte each.
@@ -68,19 +70,47 @@ func (v *values) add(value []byte) {
 	v.data = append(v.data, value...)
 }
 
+// sizeOf is the size of the values at some indexes.
+func (v *values) sizeOf(indexes []int32) (size int) {
+	if v.width > 0 {
+		return v.width * len(indexes)
+	}
+	for _, index := range indexes {
+		size += int(v.ends[index]) - v.offset(int(index))
+	}
+	return size
+}
+
+// resized returns a slice of that length, in the old one's memory if it fits. Its elements may be anything.
+func resized[T any](old []T, length int) []T { return slices.Grow(old[:0], length)[:length] }
+
+// gather adds the values of another list at some indexes.
+func (v *values) gather(from *values, indexes []int32) {
+	had, size := len(v.data), v.width*len(indexes)
+	switch v.width {
+	case 4:
+		v.data = slices.Grow(v.data, size)[:had+size]
+		gather(arrow.GetData[uint32](v.data[had:]), arrow.GetData[uint32](from.data), indexes)
+	case 8:
+		v.data = slices.Grow(v.data, size)[:had+size]
+		gather(arrow.GetData[uint64](v.data[had:]), arrow.GetData[uint64](from.data), indexes)
+	default:
+		for _, index := range indexes {
+			v.add(from.at(int(index)))
+		}
+	}
+}
+
+func gather[T any](to, from []T, indexes []int32) {
+	for i, index := range indexes {
+		to[i] = from[index]
+	}
+}
+
 // addFrom adds a page's values from first up to end.
 func (v *values) addFrom(p *page, first, end int) {
-	if p.indexed && v.width == 8 {
-		v.data = slices.Grow(v.data, 8*(end-first))
-		for _, index := range p.indexes[first:end] {
-			v.data = little.AppendUint64(v.data, little.Uint64(p.values.data[8*int(index):]))
-		}
-		return
-	}
 	if p.indexed {
-		for _, index := range p.indexes[first:end] {
-			v.add(p.values.at(int(index)))
-		}
+		v.gather(p.values, p.indexes[first:end])
 		return
 	}
 	if v.width == 0 {
@@ -131,14 +161,16 @@ func (p *page) distinct(seen *[]bool) iter.Seq[[]byte] {
 			}
 			return
 		}
-		marks := slices.Grow((*seen)[:0], p.values.len())[:p.values.len()]
+		marks := resized(*seen, p.values.len())
 		clear(marks)
 		*seen = marks
 		for _, index := range p.indexes {
-			if !marks[index] && !yield(p.values.at(int(index))) {
+			marks[index] = true
+		}
+		for index, marked := range marks {
+			if marked && !yield(p.values.at(index)) {
 				return
 			}
-			marks[index] = true
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package splice
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,8 @@ type slots struct {
 	repetition, definition []uint8
 	// depth counts the lists and maps passed.
 	depth uint8
+	// dense says that there was no list and no null so far, so that each slot's place is its own number.
+	dense bool
 }
 
 // shredder turns nested Arrow arrays into Parquet's flat columns.
@@ -27,7 +30,7 @@ type shredder struct {
 // shred returns a page for each column of a batch, which must have the schema that leaves were made from.
 func shred(leaves []leaf, batch arrow.RecordBatch) ([]page, error) {
 	s, count := shredder{leaves: leaves}, int(batch.NumRows())
-	rows := slots{at: make([]int32, count), definition: make([]uint8, count)}
+	rows := slots{at: make([]int32, count), definition: make([]uint8, count), dense: true}
 	for i := range rows.at {
 		rows.at[i] = int32(i)
 	}
@@ -46,7 +49,10 @@ func shred(leaves []leaf, batch arrow.RecordBatch) ([]page, error) {
 func (s *shredder) field(column arrow.Array, node int, in slots) error {
 	l := &s.leaves[len(s.pages)]
 	optional, nulls := l.nodes[node].RepetitionType.V == format.Optional, column.NullN() > 0
-	if optional || nulls {
+	in.dense = in.dense && !nulls
+	if in.dense && optional {
+		in.definition = bytes.Repeat([]byte{in.definition[0] + 1}, len(in.at))
+	} else if optional || nulls {
 		in.at, in.definition = slices.Clone(in.at), slices.Clone(in.definition)
 		for i, at := range in.at {
 			switch null := at >= 0 && nulls && column.IsNull(int(at)); {
@@ -114,6 +120,11 @@ func (s *shredder) leaf(l *leaf, column arrow.Array, in slots) error {
 	if add == nil {
 		return fmt.Errorf("the column %q cannot hold values of type %s", l.element().Name, column.DataType())
 	}
+	if in.dense && l.addAll(column, p.values) {
+		p.present = p.count
+		s.pages = append(s.pages, p)
+		return nil
+	}
 	p.values.data = make([]byte, 0, size)
 	for _, at := range in.at {
 		if at >= 0 {
@@ -123,6 +134,53 @@ func (s *shredder) leaf(l *leaf, column arrow.Array, in slots) error {
 	}
 	s.pages = append(s.pages, p)
 	return nil
+}
+
+// addAll gives an empty list all the values of a column without nulls, if the column is of one of the commonest types.
+func (l *leaf) addAll(column arrow.Array, to *values) bool {
+	data := column.Data()
+	switch c := column.(type) {
+	case *array.String:
+		return l.addAll(array.NewBinaryData(data), to)
+	case *array.Binary:
+		offsets, all := c.ValueOffsets(), c.ValueBytes()
+		plain, ends := make([]byte, len(all)+4*c.Len()), make([]int32, c.Len())
+		var end, longest int32
+		for i := range ends {
+			size := offsets[i+1] - offsets[i]
+			little.PutUint32(plain[end:], uint32(size))
+			CopyOver(plain[end+4:], all[offsets[i]-offsets[0]:], int(size))
+			end += 4 + size
+			ends[i], longest = end, max(longest, 4+size)
+		}
+		to.data, to.ends, to.longest = plain, ends, int(longest)
+	case *array.Decimal128:
+		if l.kind != format.Int64 {
+			return false
+		}
+		numbers := make([]uint64, c.Len())
+		for i, value := range c.Values() {
+			numbers[i] = value.LowBits()
+		}
+		to.data = arrow.GetBytes(numbers)
+	case *array.Int32, *array.Int64, *array.Float32, *array.Float64, *array.Date32, *array.Timestamp:
+		to.data = bytes.Clone(data.Buffers()[1].Bytes()[data.Offset()*l.width:][:data.Len()*l.width])
+	default:
+		return false
+	}
+	return true
+}
+
+// CopyOver copies the first size bytes, and may overwrite some more. For short values of many sizes, that
+// is several times quicker than an exact copy.
+func CopyOver(to, from []byte, size int) {
+	const block = 48
+	if size > block || len(to) < block || len(from) < block {
+		copy(to, from[:size])
+		return
+	}
+	carried := [block]byte(from)
+	*(*[block]byte)(to) = carried
 }
 
 // appender returns the function that adds one of a column's values to a list, and the room that all take.
