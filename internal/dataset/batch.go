@@ -48,7 +48,7 @@ type pendingTable struct {
 	stage    *tables.Stage
 	writer   *tables.Writer
 	files    []iceberg.DataFile
-	ids      map[string]placed
+	ids      idSet
 	// replaced holds the rows of this batch whose id a later one has.
 	replaced []placed
 	// removed holds the ids whose rows go, unless ids has a later one.
@@ -66,24 +66,18 @@ type pendingTable struct {
 
 // remove undoes what the batch has for an id so far, and deletes the table's row.
 func (p *pendingTable) remove(id string) {
-	if earlier, added := p.ids[id]; added {
+	earlier, added := p.ids.remove(id)
+	if added {
 		p.replaced = append(p.replaced, earlier)
-		delete(p.ids, id)
 	}
 	p.removed = append(p.removed, id)
-}
-
-// placed is where a row came from, and its position in the batch's nth file.
-type placed struct {
-	origin
-	file, position int32
 }
 
 func (b *batch) table(ctx context.Context, key string) (*pendingTable, error) {
 	if pending := b.tables[key]; pending != nil {
 		return pending, nil
 	}
-	pending := &pendingTable{stage: tables.NewStage(), ids: map[string]placed{}}
+	pending := &pendingTable{stage: tables.NewStage()}
 	err := b.graph.View(ctx, func(_ graph.Ref, head *graph.Commit) (err error) {
 		pending.table, err = openDeclared(ctx, b.graph, head, key)
 		return err
@@ -105,12 +99,12 @@ func (b *batch) added(ctx context.Context, p *pendingTable, id string, at origin
 	if p.writer != nil {
 		here.position += int32(p.writer.Rows())
 	}
-	if earlier, repeated := p.ids[id]; repeated && b.Mode == contract.LoadAppend {
+	earlier, repeated := p.ids.put(id, here)
+	if repeated && b.Mode == contract.LoadAppend {
 		return at.refuse(fmt.Errorf("field \"id\": %q is also at %s; --mode merge keeps the later row", id, earlier.origin))
 	} else if repeated {
 		p.replaced = append(p.replaced, earlier)
 	}
-	p.ids[id] = here
 	b.bytes += size
 	b.rows, b.buffered, p.buffered = b.rows+1, b.buffered+size, p.buffered+size
 	if b.bytes > smallLoad {
@@ -169,7 +163,7 @@ func (b *batch) abort() {
 func (b *batch) commit(ctx context.Context, when condition) (*graph.Receipt, error) {
 	var pending []*pendingTable
 	for _, key := range slices.Sorted(maps.Keys(b.tables)) {
-		if len(b.tables[key].ids)+len(b.tables[key].removed) > 0 || b.overwrites(key) {
+		if b.tables[key].ids.count+len(b.tables[key].removed) > 0 || b.overwrites(key) {
 			pending = append(pending, b.tables[key])
 		}
 	}
@@ -181,7 +175,7 @@ func (b *batch) commit(ctx context.Context, when condition) (*graph.Receipt, err
 				return nil, err
 			}
 			if p.finder == nil {
-				p.finder = index.NewFinder(slices.AppendSeq(slices.Clone(p.removed), maps.Keys(p.ids)))
+				p.finder = index.NewFinder(append(p.ids.list(), p.removed...))
 			}
 			if err := p.refresh(ctx, b.graph, head); err != nil {
 				return nil, err
@@ -284,8 +278,11 @@ func (b *batch) build(ctx context.Context, p *pendingTable, head *graph.Commit) 
 		return graph.Update{}, err
 	}
 	if len(existing) > 0 && b.Mode == contract.LoadAppend {
-		first := slices.MinFunc(existing, func(x, y index.Row) int { return int(p.ids[x.ID].number - p.ids[y.ID].number) })
-		refusal := fault.New(contract.CodeConflict, "%s: field \"id\": %s already has %q; --mode merge replaces it", p.ids[first.ID].origin, p.table.Key, first.ID)
+		first := slices.MinFunc(existing, func(x, y index.Row) int {
+			return cmp.Compare(p.ids.get(x.ID).number, p.ids.get(y.ID).number)
+		})
+		refusal := fault.New(contract.CodeConflict, "%s: field \"id\": %s already has %q; --mode merge replaces it",
+			p.ids.get(first.ID).origin, p.table.Key, first.ID)
 		refusal.Disposition.Action = contract.RemedyFix
 		return graph.Update{}, refusal
 	}

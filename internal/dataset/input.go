@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"iter"
 	"os"
@@ -28,40 +29,90 @@ var formatsByEnding = map[string]contract.LoadFormat{
 	".parquet": contract.FormatParquet,
 }
 
-// lines returns an input as load lines, of which the nth is the file's nth line or row.
-func (l *loader) lines(
-	ctx context.Context, input Input, name *inputName,
-) (_ iter.Seq2[[]byte, error], release func(), _ error) {
+// read adds the rows of an input to the load.
+func (l *loader) read(ctx context.Context, input Input) error {
+	at := origin{input: &inputName{fmt.Sprintf("%.200q", input.Name), "line"}}
 	plainName, gzipped := strings.CutSuffix(strings.ToLower(input.Name), ".gz")
 	format := cmp.Or(l.Format, formatsByEnding[path.Ext(plainName)])
 	onLongLine := func() error { return l.shares.forLongLine(ctx) }
 	if l.Table == "" {
 		if format == contract.FormatParquet || l.Format != "" {
-			return nil, nil, needsTable(name)
+			return needsTable(at.input)
 		}
 		text := rows.NDJSON(input.Reader, gzipped, onLongLine)
 		if format == contract.FormatCSV {
 			text = unlessTabular(text)
 		}
-		return text, func() {}, nil
+		return l.addLines(ctx, at, text)
 	}
 	pending, err := l.pending(ctx, l.Table)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	if format == contract.FormatCSV {
-		return rows.CSV(input.Reader, gzipped, pending.table.Type, l.layout, onLongLine), func() {}, nil
+		return l.addLines(ctx, at, rows.CSV(input.Reader, gzipped, pending.table.Type, l.layout, onLongLine))
 	}
 	file, release, err := seekable(input.Reader)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
+	defer release()
 	if err := l.shares.forBuffer(ctx); err != nil {
-		release()
-		return nil, nil, err
+		return err
 	}
-	name.unit = "row"
-	return rows.Parquet(ctx, file, pending.table.Type, l.layout.Renames, onLongLine), release, nil
+	at.input.unit = "row"
+	return l.addColumns(ctx, at, rows.Parquet(ctx, file, pending.table.Type, l.layout.Renames, onLongLine))
+}
+
+// addLines takes load lines, of which the nth is the file's nth line.
+func (l *loader) addLines(ctx context.Context, at origin, lines iter.Seq2[[]byte, error]) error {
+	for line, err := range lines {
+		if at.number++; err != nil {
+			return cmp.Or(context.Cause(ctx), at.refuse(err))
+		}
+		if len(line) > 0 {
+			if err := l.add(ctx, at, line); err != nil {
+				return err
+			}
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (l *loader) addColumns(ctx context.Context, at origin, batches iter.Seq2[*rows.Columns, error]) error {
+	for columns, err := range batches {
+		if err != nil {
+			at.number++
+			return cmp.Or(context.Cause(ctx), at.refuse(err))
+		}
+		for row := range columns.Len() {
+			at.number++
+			if err := l.addRow(ctx, at, columns, row); err != nil {
+				return err
+			}
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (l *loader) addRow(ctx context.Context, at origin, columns *rows.Columns, row int) error {
+	// A receipt, and the opening of edges without ids, are digests of lines.
+	if columns.Ready() && l.IdempotencyKey == "" {
+		pending, err := l.pending(ctx, l.Table)
+		if err != nil {
+			return err
+		}
+		if !columns.LacksIDs() || l.visited[l.Table] || pending.opening.lines == openingLines {
+			id, size := pending.rows.Copy(columns, row)
+			return l.added(ctx, pending, id, at, size)
+		}
+	}
+	line, err := columns.AppendLine(l.line[:0], row)
+	if err != nil {
+		return at.refuse(err)
+	}
+	l.line = line
+	return l.add(ctx, at, line)
 }
 
 func needsTable(name *inputName) error {

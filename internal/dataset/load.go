@@ -46,6 +46,8 @@ type loader struct {
 	// input is the digest of the options and of each line so far. It is kept only under an idempotency key.
 	input  digester
 	parser rows.Parser
+	// line is room for a row of Parquet as a line.
+	line   []byte
 	batch  *batch
 	shares shares
 	// visited holds the tables of this load's earlier commits.
@@ -130,26 +132,6 @@ func (l *loader) partly(err error) error {
 	return fault.Because(public, err)
 }
 
-func (l *loader) read(ctx context.Context, input Input) error {
-	at := origin{input: &inputName{fmt.Sprintf("%.200q", input.Name), "line"}}
-	lines, release, err := l.lines(ctx, input, at.input)
-	if err != nil {
-		return err
-	}
-	defer release()
-	for line, err := range lines {
-		if at.number++; err != nil {
-			return cmp.Or(context.Cause(ctx), at.refuse(err))
-		}
-		if len(line) > 0 {
-			if err := l.add(ctx, at, line); err != nil {
-				return err
-			}
-		}
-	}
-	return context.Cause(ctx)
-}
-
 func (l *loader) add(ctx context.Context, at origin, text []byte) error {
 	if l.IdempotencyKey != "" {
 		// Only now is it known that a full batch is not the last.
@@ -177,7 +159,12 @@ func (l *loader) add(ctx context.Context, at origin, text []byte) error {
 	if minted && !l.visited[line.Table] {
 		pending.opening.add(text)
 	}
-	if err := l.batch.added(ctx, pending, id, at, len(text)); err != nil {
+	return l.added(ctx, pending, id, at, len(text))
+}
+
+// added accounts for a row, and commits the batch that it fills.
+func (l *loader) added(ctx context.Context, pending *pendingTable, id string, at origin, size int) error {
+	if err := l.batch.added(ctx, pending, id, at, size); err != nil {
 		return err
 	}
 	if l.IdempotencyKey == "" && l.batch.full() {

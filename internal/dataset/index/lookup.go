@@ -29,14 +29,15 @@ type Row struct {
 // Finder finds a fixed set of ids in successive states of one declared table,
 // and searches each fragment once.
 type Finder struct {
+	// ids are sorted only when there is a fragment to search, which a table's first load lacks.
 	ids      []string
+	sorted   bool
 	searched map[string][]keyfile.Match
 }
 
 // NewFinder takes ownership of ids.
 func NewFinder(ids []string) *Finder {
-	slices.Sort(ids)
-	return &Finder{slices.Compact(ids), map[string][]keyfile.Match{}}
+	return &Finder{ids: ids, searched: map[string][]keyfile.Match{}}
 }
 
 // Find returns the live rows that have the ids.
@@ -44,6 +45,10 @@ func (f *Finder) Find(ctx context.Context, t *tables.Table) ([]Row, error) {
 	contents, err := t.Contents(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if !f.sorted && len(contents.Fragments) > 0 {
+		slices.Sort(f.ids)
+		f.ids, f.sorted = slices.Compact(f.ids), true
 	}
 	fresh := slices.DeleteFunc(slices.Clone(contents.Fragments), func(fragment *tables.File) bool {
 		_, done := f.searched[fragment.Path]

@@ -111,6 +111,8 @@ func (b *Batch) gather(p *Parser, line Line) error {
 	return nil
 }
 
+func fitsKey(bytes int) bool { return bytes > 0 && bytes <= MaxIDBytes }
+
 func checkKey(value jsontext.Value) error {
 	switch {
 	case isNull(value):
@@ -118,7 +120,7 @@ func checkKey(value jsontext.Value) error {
 	case value.Kind() != '"':
 		return expected("a string in quotes", value)
 	}
-	if size := len(unquote(value)); size == 0 || size > MaxIDBytes {
+	if size := len(unquote(value)); !fitsKey(size) {
 		return fmt.Errorf("it has %d bytes, and must have 1 to %d", size, MaxIDBytes)
 	}
 	return nil

@@ -31,6 +31,8 @@ type member struct {
 	column int
 	// key marks a column of ids, whose whole numbers become text.
 	key bool
+	// fills is the column of the table that a column of a Parquet file is for.
+	fills string
 }
 
 // NewEncoder makes an encoder for batches of a declared table.

@@ -1,6 +1,6 @@
 // Package rows converts between the load format, one JSON object a line, and
-// the Arrow batches of a declared table. Parquet and CSV are turned into lines
-// first, so that one set of rules decides what a valid row is.
+// the Arrow batches of a declared table. CSV, and Parquet whose rows are not valid as they stand,
+// are turned into lines first, so that one set of rules decides what is refused.
 package rows
 
 import (
@@ -28,6 +28,8 @@ type Line struct {
 // Parser splits lines. The zero value is ready, and is not safe for concurrent use.
 type Parser struct {
 	outer, inner scanner
+	// key is the last line's table, which the next most likely has too.
+	key string
 }
 
 // scanner walks one JSON object or array, reusing its buffers.
@@ -122,7 +124,7 @@ func (p *Parser) Parse(text []byte) (Line, error) {
 	err := p.outer.each(text, func(name []byte, value jsontext.Value) error {
 		switch string(name) {
 		case "type", "edge":
-			return line.name(string(name), value)
+			return p.name(&line, string(name), value)
 		case "id":
 			line.id = value
 		case "from":
@@ -142,7 +144,7 @@ func (p *Parser) Parse(text []byte) (Line, error) {
 	return line, err
 }
 
-func (l *Line) name(field string, value jsontext.Value) error {
+func (p *Parser) name(l *Line, field string, value jsontext.Value) error {
 	switch {
 	case isNull(value):
 	case value.Kind() != '"':
@@ -150,11 +152,18 @@ func (l *Line) name(field string, value jsontext.Value) error {
 	case l.Table != "":
 		return errors.New(`the line has both "type" and "edge"`)
 	case field == "type":
-		l.Table = graph.Key(graph.NodeNamespace, string(unquote(value)))
+		l.Table = p.keyOf(graph.NodeNamespace, unquote(value))
 	default:
-		l.Table = graph.Key(graph.EdgeNamespace, string(unquote(value)))
+		l.Table = p.keyOf(graph.EdgeNamespace, unquote(value))
 	}
 	return nil
+}
+
+func (p *Parser) keyOf(namespace string, name []byte) string {
+	if p.key != graph.Key(namespace, string(name)) {
+		p.key = graph.Key(namespace, string(name))
+	}
+	return p.key
 }
 
 func isNull(value jsontext.Value) bool { return len(value) == 0 || value[0] == 'n' }

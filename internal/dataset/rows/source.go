@@ -5,22 +5,11 @@ import (
 	"bytes"
 	"compress/flate"
 	"compress/gzip"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"slices"
-	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-
-	"github.com/graphkeep/graphkeep/internal/graph"
-	"github.com/graphkeep/graphkeep/internal/tables/splice"
 	"github.com/graphkeep/graphkeep/internal/textfile"
 )
 
@@ -94,7 +83,7 @@ func (s *lineSource) split(data []byte, atEOF bool) (advance int, line []byte, _
 		start = 1
 	}
 	from := max(s.searched, start)
-	if i := slices.IndexFunc(data[from:], func(b byte) bool { return b == '\n' || b == '\r' }); i >= 0 {
+	if i := lineEnd(data[from:]); i >= 0 {
 		s.searched, s.afterCR = 0, data[from+i] == '\r'
 		return from + i + 1, data[start : from+i], nil
 	}
@@ -104,6 +93,21 @@ func (s *lineSource) split(data []byte, atEOF bool) (advance int, line []byte, _
 		return len(data), data[start:], nil
 	}
 	return 0, nil, nil
+}
+
+// lineEnd finds the first LF or CR. It looks at a little at a time, since a file may have only one of the two.
+func lineEnd(text []byte) int {
+	const step = 512
+	for start := 0; start < len(text); start += step {
+		part, _, hasLF := bytes.Cut(text[start:min(start+step, len(text))], []byte{'\n'})
+		if i := bytes.IndexByte(part, '\r'); i >= 0 {
+			return start + i
+		}
+		if hasLF {
+			return start + len(part)
+		}
+	}
+	return -1
 }
 
 func readFailure(err error) error {
@@ -117,130 +121,4 @@ func readFailure(err error) error {
 		return errors.New("the input is cut short")
 	}
 	return errors.New("the input cannot be read to its end")
-}
-
-// Parquet yields each row of a Parquet file as a line of the declared table.
-// Columns are matched by name. A line is valid until the next. It calls onLong first if the rows are long.
-func Parquet(
-	ctx context.Context, r parquet.ReaderAtSeeker, declared *graph.Type, renames Renames, onLong func() error,
-) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		var records pqarrow.RecordReader
-		var batchRows int64
-		err := decodeParquet(func() (err error) {
-			records, batchRows, err = openParquet(ctx, r)
-			return err
-		})
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		defer records.Release()
-		encoder, err := parquetEncoder(records.Schema(), declared, renames)
-		if err == nil && batchRows == 1 {
-			err = onLong()
-		}
-
-		var line []byte
-		for more := true; err == nil; {
-			if err = decodeParquet(func() error { more = records.Next(); return records.Err() }); err != nil || !more {
-				break
-			}
-			batch := records.RecordBatch()
-			for row := 0; row < int(batch.NumRows()) && err == nil; row++ {
-				if line, err = encoder.Append(line[:0], batch, row); err == nil && !yield(line, nil) {
-					return
-				}
-			}
-		}
-		if err != nil {
-			yield(nil, err)
-		}
-	}
-}
-
-var errNotParquet = errors.New("the file is not Parquet, or is damaged; " +
-	"--table is for Parquet, and for CSV that is named .csv or .tsv or has --format csv")
-
-// decodeParquet runs a call of the Parquet reader, which may panic on a damaged file.
-func decodeParquet(call func() error) (err error) {
-	defer func() {
-		if recover() != nil || err != nil {
-			err = errNotParquet
-		}
-	}()
-	return call()
-}
-
-func openParquet(ctx context.Context, r parquet.ReaderAtSeeker) (_ pqarrow.RecordReader, batchRows int64, _ error) {
-	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
-	properties.BufferedStreamEnabled, properties.BufferSize = true, 256<<10
-	stored, err := file.NewParquetReader(r, file.WithReadProps(properties))
-	if err != nil {
-		return nil, 0, err
-	}
-	all := make([]int, stored.MetaData().Schema.NumColumns())
-	for i := range all {
-		all[i] = i
-	}
-	batchRows, err = splice.BatchRows(stored, all, longLineBytes)
-	if err != nil {
-		return nil, 0, err
-	}
-	batches := pqarrow.ArrowReadProperties{BatchSize: min(batchRows, 1024)}
-	columns, err := pqarrow.NewFileReader(stored, batches, memory.DefaultAllocator)
-	if err != nil {
-		return nil, 0, err
-	}
-	records, err := columns.GetRecordReader(ctx, nil, nil)
-	return records, batchRows, err
-}
-
-func parquetEncoder(schema *arrow.Schema, declared *graph.Type, renames Renames) (*Encoder, error) {
-	encoder, types := newEncoder(declared), map[string]graph.ValueType{}
-	encoder.widen = true
-	for _, column := range declared.Columns() {
-		types[column.Name] = column.Type
-	}
-	var names []string
-	for i, field := range schema.Fields() {
-		names = append(names, field.Name)
-		name, renamed := renames[field.Name]
-		if !renamed {
-			name = field.Name
-		}
-		wanted, known := types[name]
-		m := newMember(name, i)
-		switch {
-		case renamed && name == "":
-			continue
-		case !known && declared.IsEdge() && (name == "from" || name == "to"):
-			m.key, wanted.Scalar = true, graph.String
-			encoder.keys = append(encoder.keys, m)
-		case !known && strings.HasPrefix(name, "__index_level_"):
-			continue // the row labels that pandas adds
-		case !known:
-			return nil, fmt.Errorf("column %.80q: %s has no such property", name, declared.Key)
-		default:
-			m.key = isKey(declared, name)
-			encoder.properties = append(encoder.properties, m)
-		}
-		// In a line, bytes look like a string, and would be stored as their base64.
-		if wanted.Scalar != graph.Blob && holdsBytes(field.Type) {
-			return nil, fmt.Errorf("column %.80q holds bytes, and only a blob property takes them", field.Name)
-		}
-	}
-	return encoder, renames.checkFound(names)
-}
-
-func holdsBytes(t arrow.DataType) bool {
-	switch t := t.(type) {
-	case arrow.ListLikeType:
-		return holdsBytes(t.Elem())
-	case *arrow.DictionaryType:
-		return holdsBytes(t.ValueType)
-	case arrow.BinaryDataType:
-		return !t.IsUtf8()
-	}
-	return t.ID() == arrow.FIXED_SIZE_BINARY
 }

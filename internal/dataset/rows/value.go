@@ -157,12 +157,18 @@ func parseTimestamp(value jsontext.Value) (time.Time, error) {
 		if part := timestampSyntax.FindStringSubmatch(string(unquote(value))); part != nil && (part[4] == "" || len(part[3]) == len(":00.000000")) {
 			instant, err := time.Parse(time.RFC3339Nano,
 				part[1]+"T"+cmp.Or(part[2], "00:00")+cmp.Or(part[3], ":00")+cmp.Or(part[5], "+00")+":"+cmp.Or(part[6], "00"))
-			if year := instant.UTC().Year(); err == nil && year >= 0 && year <= 9999 {
+			if err == nil && fitsYear(instant) {
 				return instant, nil
 			}
 		}
 	}
 	return time.Time{}, expected(`a time such as "2024-12-31T23:59:59Z", to the microsecond at most`, value)
+}
+
+// fitsYear reports whether a time can be written with a year of four digits.
+func fitsYear(instant time.Time) bool {
+	year := instant.UTC().Year()
+	return year >= 0 && year <= 9999
 }
 
 func parseBlob(value jsontext.Value) ([]byte, error) {
