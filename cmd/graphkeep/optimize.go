@@ -25,7 +25,7 @@ func (a *app) optimize() *cobra.Command {
 			"Through a server the run is recorded under an id, which is printed before it is sent.\n" +
 			"It exits 0 if the run succeeded, 1 if it was refused, failed, cancelled or interrupted,\n" +
 			"2 if its end is not known, 3 under --strict if a table failed,\n" +
-			"4 if the id belongs to another request, and 75 if another operation is active.",
+			"4 if the id belongs to another request, and 75 if no slot is free for it.",
 		Example: "  graphkeep optimize --catalog lake\n  graphkeep optimize --target http://127.0.0.1:8080\n  graphkeep optimize --target ./data --tables node:Person --dry-run",
 	}
 	t := a.siteFlags(command)
@@ -47,7 +47,7 @@ func (a *app) optimize() *cobra.Command {
 		misplaced := refuseFlags(command, "needs a server as --target", waitFlagNames...)
 		if t.served() {
 			misplaced = cmp.Or(
-				refuseFlags(command, "is for a root; a server applies its own bounds", boundFlags...),
+				refuseFlags(command, "is for a root or --catalog; a server applies its own bounds", boundFlags...),
 				refuseFlags(command, runForIsDirect, "run-for"))
 		}
 		switch {
@@ -74,7 +74,7 @@ func (a *app) boundFlags(command *cobra.Command) (names []string) {
 		if bound, ok := strings.CutPrefix(setting.Name, "OPTIMIZE_"); ok && !strings.HasSuffix(bound, "_SECONDS") {
 			name := strings.ReplaceAll(strings.ToLower(bound), "_", "-")
 			names = append(names, name)
-			command.Flags().Func(name, "on a root, `VALUE`: "+setting.Help, func(value string) error {
+			command.Flags().Func(name, "on a root or --catalog, `VALUE`: "+setting.Help, func(value string) error {
 				a.overrides[setting.Name] = value
 				return setting.Check(value)
 			})

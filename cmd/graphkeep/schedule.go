@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) schedule() *cobra.Command {
-	return group("schedule", "Have a server run optimize or cleanup at set times", a.scheduleCreate(), a.scheduleList(),
+	return group("schedule", "Have a server run optimize, rewrite or cleanup at set times", a.scheduleCreate(), a.scheduleList(),
 		a.onSchedule("pause", "Keep a schedule from firing", (*client.Graph).PauseSchedule),
 		a.onSchedule("resume", "Let a paused schedule fire again", (*client.Graph).ResumeSchedule),
 		a.onSchedule("run", "Fire a schedule now, even if it is paused", (*client.Graph).RunSchedule),
