@@ -1,11 +1,13 @@
 package manifestfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // The Avro schemas of manifests differ in one record, data_file.partition. This file edits that record as
@@ -112,6 +114,28 @@ func respellSchema(schema []byte) (respelt []byte, unportable bool, err error) {
 		return nil
 	})
 	return respelt, unportable, err
+}
+
+// respelling is a schema, and what respellSchema made of it.
+type respelling struct {
+	original, respelt []byte
+	unportable        bool
+}
+
+// lastRespelling spares most of the work, since a table's manifests tend to have one schema.
+var lastRespelling atomic.Pointer[respelling]
+
+func respell(schema []byte) (*respelling, error) {
+	if last := lastRespelling.Load(); last != nil && bytes.Equal(last.original, schema) {
+		return last, nil
+	}
+	respelt, unportable, err := respellSchema(schema)
+	if err != nil {
+		return nil, err
+	}
+	made := &respelling{bytes.Clone(schema), respelt, unportable}
+	lastRespelling.Store(made)
+	return made, nil
 }
 
 // editType changes a type, or each branch of a union.

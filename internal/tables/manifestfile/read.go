@@ -73,10 +73,11 @@ func checkCounts(listed iceberg.ManifestFile, entries []Entry) error {
 }
 
 func readAny(listed iceberg.ManifestFile, c container) (decoded Decoded, err error) {
-	c.Meta["avro.schema"], decoded.Unportable, err = respellSchema(c.Meta["avro.schema"])
+	schema, err := respell(c.Meta["avro.schema"])
 	if err != nil {
 		return Decoded{}, fmt.Errorf("read a manifest's schema: %w", err)
 	}
+	c.Meta["avro.schema"], decoded.Unportable = schema.respelt, schema.unportable
 	file, err := c.reader()
 	if err != nil {
 		return Decoded{}, err
