@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"path/filepath"
 	"runtime/pprof"
 	"testing"
@@ -33,6 +35,21 @@ func BenchmarkEngine(b *testing.B) {
 					require.NotEmpty(b, result.Commit)
 				})
 			}
+		})
+	}
+}
+
+// BenchmarkLoad loads two million lines into an empty table. Its samples have the tag "load".
+func BenchmarkLoad(b *testing.B) {
+	lines, err := io.ReadAll(people(0, group{1, 1, 2_000_000}, 0))
+	require.NoError(b, err)
+	for b.Loop() {
+		b.StopTimer()
+		g, err := shape{groups: []group{{1, 0, 0}}}.build(b.Context(), b.TempDir(), true, false)
+		require.NoError(b, err)
+		b.StartTimer()
+		pprof.Do(b.Context(), pprof.Labels("load", "lines"), func(ctx context.Context) {
+			require.NoError(b, load(ctx, g, io.NopCloser(bytes.NewReader(lines)), 0))
 		})
 	}
 }

@@ -45,7 +45,7 @@ func (b *Batch) Take() arrow.RecordBatch { return b.builder.NewRecordBatch() }
 // Append checks a line against the type, adds its row, and returns its id. A line without one gets the fallback or,
 // if that is empty and the line is an edge, one that is minted. After an error the batch must be discarded.
 func (b *Batch) Append(p *Parser, line Line, fallback string) (id string, minted bool, _ error) {
-	if err := b.gather(p, line); err != nil {
+	if err := b.gather(line); err != nil {
 		return "", false, err
 	}
 	if minted = isNull(b.values[0]) && fallback == "" && b.declared.IsEdge(); minted {
@@ -78,23 +78,17 @@ func (b *Batch) Append(p *Parser, line Line, fallback string) (id string, minted
 var keyFields = [...]string{"id", "from", "to"}
 
 // gather puts each column's value in b.values.
-func (b *Batch) gather(p *Parser, line Line) error {
+func (b *Batch) gather(line Line) error {
 	clear(b.values)
 	if !isNull(line.data) {
-		if line.data.Kind() != '{' {
-			return fmt.Errorf(`field "data": %w`, expected("an object of properties", line.data))
+		return fmt.Errorf(`field "data": %w`, expected("an object of properties", line.data))
+	}
+	for _, property := range line.properties {
+		i, known := b.byName[string(property.name)]
+		if !known {
+			return fmt.Errorf("field %.80q: %s has no such property", property.name, b.declared.Key)
 		}
-		err := p.inner.each(line.data, func(name []byte, value jsontext.Value) error {
-			i, known := b.byName[string(name)]
-			if !known {
-				return fmt.Errorf("field %.80q: %s has no such property", name, b.declared.Key)
-			}
-			b.values[i] = value
-			return nil
-		})
-		if err != nil {
-			return err
-		}
+		b.values[i] = property.value
 	}
 
 	for i, outer := range [...]jsontext.Value{line.id, line.from, line.to} {

@@ -22,66 +22,73 @@ type Line struct {
 	Table string
 
 	id, from, to jsontext.Value
-	data         jsontext.Value
+	// properties holds the members of "data". If that is no object, data holds it.
+	properties []property
+	data       jsontext.Value
+}
+
+type property struct {
+	name  []byte
+	value jsontext.Value
 }
 
 // Parser splits lines. The zero value is ready, and is not safe for concurrent use.
 type Parser struct {
-	outer, inner scanner
+	scanner    scanner
+	properties []property
 	// key is the last line's table, which the next most likely has too.
 	key string
 }
 
-// scanner walks one JSON object or array, reusing its buffers.
+// scanner walks one JSON text, reusing its buffers.
 type scanner struct {
+	text    []byte
 	source  bytes.Buffer
 	decoder jsontext.Decoder
 }
 
-// each calls visit with every member of an object, or with every element of an
-// array and no name. The values are slices of text.
-func (s *scanner) each(text []byte, visit func(name []byte, value jsontext.Value) error) error {
-	s.source = *bytes.NewBuffer(text)
+func (s *scanner) start(text []byte) {
+	s.text, s.source = text, *bytes.NewBuffer(text)
 	s.decoder.Reset(&s.source)
+}
+
+// each enters an object or an array, and calls visit to read each value. An array's have no name.
+func (s *scanner) each(visit func(name []byte) error) error {
 	opening, err := s.decoder.ReadToken()
 	if err != nil {
-		return syntax(text, err)
+		return syntax(s.text, err)
 	}
 	object := opening.Kind() == '{'
 	for kind := s.decoder.PeekKind(); kind != '}' && kind != ']'; kind = s.decoder.PeekKind() {
 		var name []byte
 		if object {
-			quoted, err := s.next(text)
+			quoted, err := s.next()
 			if err != nil {
 				return err
 			}
 			name = unquote(quoted)
 		}
-		value, err := s.next(text)
-		if err == nil {
-			err = visit(name, value)
-		}
-		if err != nil {
+		if err := visit(name); err != nil {
 			return err
 		}
 	}
 	if _, err := s.decoder.ReadToken(); err != nil {
-		return syntax(text, err)
-	}
-	if len(bytes.TrimSpace(text[s.decoder.InputOffset():])) > 0 {
-		return errors.New("text follows the JSON object; put one object on each line, with no comma after it")
+		return syntax(s.text, err)
 	}
 	return nil
 }
 
-func (s *scanner) next(text []byte) (jsontext.Value, error) {
+// next returns a value as a slice of the text.
+func (s *scanner) next() (jsontext.Value, error) {
 	value, err := s.decoder.ReadValue()
 	if err != nil {
-		return nil, syntax(text, err)
+		return nil, syntax(s.text, err)
 	}
 	end := int(s.decoder.InputOffset())
-	return text[end-len(value) : end], nil
+	return s.text[end-len(value) : end], nil
 }
+
+func (s *scanner) ended() bool { return len(bytes.TrimSpace(s.text[s.decoder.InputOffset():])) == 0 }
 
 // unquote returns the text of a valid JSON string.
 func unquote(quoted []byte) []byte {
@@ -121,7 +128,16 @@ func (p *Parser) Parse(text []byte) (Line, error) {
 	if first := jsontext.Value(text).Kind(); first != '{' {
 		return line, fmt.Errorf(`expected one JSON object on each line, as in {"type":"Person","id":"1","data":{}}, and found %.24q`, text)
 	}
-	err := p.outer.each(text, func(name []byte, value jsontext.Value) error {
+	p.scanner.start(text)
+	p.properties = p.properties[:0]
+	err := p.scanner.each(func(name []byte) error {
+		if string(name) == "data" && p.scanner.decoder.PeekKind() == '{' {
+			return p.scanner.each(p.addProperty)
+		}
+		value, err := p.scanner.next()
+		if err != nil {
+			return err
+		}
 		switch string(name) {
 		case "type", "edge":
 			return p.name(&line, string(name), value)
@@ -138,10 +154,21 @@ func (p *Parser) Parse(text []byte) (Line, error) {
 		}
 		return nil
 	})
-	if err == nil && line.Table == "" {
+	switch {
+	case err != nil:
+	case !p.scanner.ended():
+		err = errors.New("text follows the JSON object; put one object on each line, with no comma after it")
+	case line.Table == "":
 		err = errors.New(`the line has neither "type" (a node) nor "edge"`)
 	}
+	line.properties = p.properties
 	return line, err
+}
+
+func (p *Parser) addProperty(name []byte) error {
+	value, err := p.scanner.next()
+	p.properties = append(p.properties, property{name, value})
+	return err
 }
 
 func (p *Parser) name(l *Line, field string, value jsontext.Value) error {

@@ -44,6 +44,7 @@ func NDJSON(r io.Reader, gzipped bool, onLong func() error) iter.Seq2[[]byte, er
 }
 
 func textOf(r io.Reader, gzipped bool) (io.Reader, error) {
+	r = bufio.NewReaderSize(r, 64<<10) // the decoders read only 4 KiB at a time
 	if !gzipped {
 		return textfile.NewReader(r), nil
 	}

@@ -40,9 +40,14 @@ func (p *Parser) appendValue(column array.Builder, declared graph.ValueType, val
 	}
 	list, length := column.(*array.ListBuilder), 0
 	list.Append(true)
-	err := p.inner.each(value, func(_ []byte, element jsontext.Value) error {
+	p.scanner.start(value)
+	err := p.scanner.each(func([]byte) error {
 		length++
-		if err := appendScalar(list.ValueBuilder(), declared.Scalar, element); err != nil {
+		element, err := p.scanner.next()
+		if err == nil {
+			err = appendScalar(list.ValueBuilder(), declared.Scalar, element)
+		}
+		if err != nil {
 			return fmt.Errorf("element %d: %w", length, err)
 		}
 		return nil
@@ -102,6 +107,9 @@ func appendScalar(column array.Builder, scalar graph.Scalar, value jsontext.Valu
 func parseInteger(value jsontext.Value, bits int) (int64, error) {
 	if value.Kind() != '0' {
 		return 0, expected("a whole number without quotes", value)
+	}
+	if n, err := strconv.ParseInt(string(value), 10, bits); err == nil {
+		return n, nil
 	}
 	text := string(value)
 	if bytes.ContainsAny(value, ".eE") {
