@@ -13,68 +13,96 @@ import (
 	"github.com/graphkeep/graphkeep/internal/warehouse/native"
 )
 
-// figures are the medians of a shape's passes.
-type figures struct {
-	busyMS, idleMS float64
-	peakMiB        int64
+// subject is a root with one shape, and the figures of its passes. It stays as the last one left it.
+type subject struct {
+	root, pristine string
+	busyMS, idleMS []float64
+	peakMiB        []int64
 	lookups        []time.Duration
 }
 
-// measure builds a shape once and optimizes it runs times, calling between after
-// each. The root stays as the last run left it.
-func (b *bench) measure(ctx context.Context, s shape, indexed bool, runs int, between func() error) (f figures, err error) {
-	root, pristine := filepath.Join(b.dir, "root"), filepath.Join(b.dir, "pristine")
-	if err := os.RemoveAll(root); err != nil {
-		return f, err
+func (b *bench) newSubject(ctx context.Context, s shape, indexed bool) (*subject, error) {
+	dir, err := os.MkdirTemp(b.dir, s.name)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := s.build(ctx, root, indexed, false); err != nil {
-		return f, err
+	built := &subject{root: filepath.Join(dir, "root"), pristine: filepath.Join(dir, "pristine")}
+	if _, err := s.build(ctx, built.root, indexed, false); err != nil {
+		return nil, err
 	}
-	if err := linkTree(root, pristine); err != nil {
-		return f, err
-	}
-	var busy, idle []float64
-	var peaks []int64
-	for range runs {
-		p, err := b.pass(ctx, pristine, root)
-		if err == nil && between != nil {
-			err = between()
-		}
-		if err != nil {
-			return f, err
-		}
-		busy, idle, peaks = append(busy, milliseconds(p.busy.elapsed)), append(idle, milliseconds(p.idle.elapsed)), append(peaks, p.peakMiB)
-		f.lookups = append(f.lookups, p.busy.lookups...)
-	}
-	slices.Sort(f.lookups)
-	return figures{median(busy), median(idle), median(peaks), f.lookups}, nil
+	return built, linkTree(built.root, built.pristine)
 }
 
-func (b *bench) besideLance(ctx context.Context) error {
-	for _, s := range b.shapes {
-		args := []string{"lance"}
-		for _, g := range s.groups {
-			args = append(args, g.String())
+func (s *subject) takeTurn(ctx context.Context, b *bench) error {
+	p, err := b.pass(ctx, s.pristine, s.root)
+	s.busyMS, s.idleMS = append(s.busyMS, milliseconds(p.busy.elapsed)), append(s.idleMS, milliseconds(p.idle.elapsed))
+	s.peakMiB, s.lookups = append(s.peakMiB, p.peakMiB), append(s.lookups, p.busy.lookups...)
+	return err
+}
+
+// rival is another format's compaction of the same shape.
+type rival struct {
+	name, version  string
+	args           []string
+	busyMS, idleMS []float64
+}
+
+func (b *bench) newRival(name string, s shape) *rival {
+	r := &rival{name: name, args: []string{name, filepath.Join(b.dir, name+"-"+s.name)}}
+	for _, g := range s.groups {
+		r.args = append(r.args, g.String())
+	}
+	return r
+}
+
+func (r *rival) takeTurn(ctx context.Context, b *bench) error {
+	turn, err := peer[struct {
+		Version string  `json:"version"`
+		BusyMS  float64 `json:"busy_ms"`
+		IdleMS  float64 `json:"idle_ms"`
+	}](ctx, b, r.args...)
+	r.version, r.busyMS, r.idleMS = turn.Version, append(r.busyMS, turn.BusyMS), append(r.idleMS, turn.IdleMS)
+	return err
+}
+
+// inTurns gives each entrant so many turns, one after another.
+func (b *bench) inTurns(ctx context.Context, runs int, entrants ...func(context.Context, *bench) error) error {
+	for range runs {
+		for _, takeTurn := range entrants {
+			if err := takeTurn(ctx, b); err != nil {
+				return err
+			}
 		}
-		var busy, idle []float64
-		var version string
-		ours, err := b.measure(ctx, s, false, b.runs, func() error {
-			lance, err := peer[struct {
-				Version string  `json:"version"`
-				BusyMS  float64 `json:"busy_ms"`
-				IdleMS  float64 `json:"idle_ms"`
-			}](ctx, args...)
-			busy, idle, version = append(busy, lance.BusyMS), append(idle, lance.IdleMS), lance.Version
-			return err
-		})
+	}
+	return nil
+}
+
+func (b *bench) besidePeers(ctx context.Context) error {
+	for _, s := range b.shapes {
+		plain, err := b.newSubject(ctx, s, false)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%s: %.0f ms, Lance %s %.0f ms, ratio %.2f\n", s.name, ours.busyMS, version, median(busy), ours.busyMS/median(busy))
-		fmt.Printf("%s, nothing to do: %.0f ms, Lance %.0f ms, ratio %.2f\n", s.name, ours.idleMS, median(idle), ours.idleMS/median(idle))
+		indexed, err := b.newSubject(ctx, s, true)
+		if err != nil {
+			return err
+		}
+		lance, delta := b.newRival("lance", s), b.newRival("delta", s)
+		if err := b.inTurns(ctx, b.runs, plain.takeTurn, indexed.takeTurn, lance.takeTurn, delta.takeTurn); err != nil {
+			return err
+		}
+		busy, idle := median(plain.busyMS), median(plain.idleMS)
+		fmt.Printf("%s: %.0f ms, and %.0f ms with nothing to do\n", s.name, busy, idle)
+		fmt.Printf("%s, indexed: %.0f ms (ratio %.2f), and %.0f ms\n",
+			s.name, median(indexed.busyMS), median(indexed.busyMS)/busy, median(indexed.idleMS))
+		for _, r := range []*rival{lance, delta} {
+			fmt.Printf("%s, %s %s: %.0f ms (ratio %.2f), and %.0f ms (ratio %.2f)\n", s.name, r.name, r.version,
+				median(r.busyMS), busy/median(r.busyMS), median(r.idleMS), idle/median(r.idleMS))
+		}
+		slices.Sort(plain.lookups)
 		fmt.Printf("%s, lookups during the run: median %.1f ms, 99th percentile %.1f ms\n",
-			s.name, milliseconds(median(ours.lookups)), milliseconds(ours.lookups[len(ours.lookups)*99/100]))
-		if err := b.compareFiles(ctx, s); err != nil {
+			s.name, milliseconds(median(plain.lookups)), milliseconds(plain.lookups[len(plain.lookups)*99/100]))
+		if err := b.compareFiles(ctx, s, plain.root); err != nil {
 			return err
 		}
 	}
@@ -82,13 +110,13 @@ func (b *bench) besideLance(ctx context.Context) error {
 }
 
 // compareFiles sets the first table, as the last run left it, beside the same rows loaded in one commit.
-func (b *bench) compareFiles(ctx context.Context, s shape) error {
+func (b *bench) compareFiles(ctx context.Context, s shape, optimized string) error {
 	atOnce := filepath.Join(b.dir, s.name+"-at-once")
 	if _, err := s.build(ctx, atOnce, false, true); err != nil {
 		return err
 	}
 	var tables []contract.TableStatus
-	for _, root := range []string{filepath.Join(b.dir, "root"), atOnce} {
+	for _, root := range []string{optimized, atOnce} {
 		g, err := openGraph(ctx, root, measured)
 		if err != nil {
 			return err
@@ -99,7 +127,7 @@ func (b *bench) compareFiles(ctx context.Context, s shape) error {
 		}
 		tables = append(tables, status.Tables[0])
 	}
-	scans, err := peer[[2]float64](ctx, "scan", tables[0].MetadataLocation, tables[1].MetadataLocation)
+	scans, err := peer[[2]float64](ctx, b, "scan", tables[0].MetadataLocation, tables[1].MetadataLocation)
 	if err != nil {
 		return err
 	}
@@ -108,29 +136,22 @@ func (b *bench) compareFiles(ctx context.Context, s shape) error {
 	return nil
 }
 
-func (b *bench) indexed(ctx context.Context) error {
-	for _, s := range b.shapes {
-		f, err := b.measure(ctx, s, true, b.runs, nil)
-		if err != nil {
-			return err
-		}
-		fmt.Printf("%s, indexed: %.0f ms\n", s.name, f.busyMS)
-	}
-	return nil
-}
-
 func (b *bench) scale(ctx context.Context) error {
 	for _, s := range b.shapes {
-		once, err := b.measure(ctx, s, false, min(b.runs, 3), nil)
+		once, err := b.newSubject(ctx, s, false)
 		if err != nil {
 			return err
 		}
-		tenfold, err := b.measure(ctx, s.tenfold(), false, min(b.runs, 3), nil)
+		tenfold, err := b.newSubject(ctx, s.tenfold(), false)
 		if err != nil {
 			return err
 		}
+		if err := b.inTurns(ctx, min(b.runs, 3), once.takeTurn, tenfold.takeTurn); err != nil {
+			return err
+		}
+		small, large := median(once.busyMS), median(tenfold.busyMS)
 		fmt.Printf("%s, tenfold: %.0f ms (%.1f times %.0f ms), peak memory %d MiB (against %d MiB)\n",
-			s.name, tenfold.busyMS, tenfold.busyMS/once.busyMS, once.busyMS, tenfold.peakMiB, once.peakMiB)
+			s.name, large, large/small, small, median(tenfold.peakMiB), median(once.peakMiB))
 	}
 	return nil
 }

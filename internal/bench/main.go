@@ -1,7 +1,5 @@
-// Command bench measures a built graphkeep, beside Lance. docs/performance.md
-// gives its method and its results.
-//
-//	source .ci/tools && go build -o graphkeep ./cmd/graphkeep && go run ./internal/bench -binary ./graphkeep
+// Command bench measures a built graphkeep on a graph's tables, beside Lance, Delta Lake and its own first release.
+// `.ci/bench graph` runs it, and docs/performance.md gives its method and its results.
 package main
 
 import (
@@ -27,16 +25,20 @@ var peersScript string
 // bench is one invocation.
 type bench struct {
 	binary string
-	dir    string
-	runs   int
-	shapes []shape
+	// first is the first release's binary, and python an interpreter that has the peers.
+	first, python string
+	dir           string
+	runs          int
+	shapes        []shape
 }
 
 func main() {
 	var b bench
 	flag.StringVar(&b.binary, "binary", "graphkeep", "the program to measure")
+	flag.StringVar(&b.first, "first", "", "the first release of it")
+	flag.StringVar(&b.python, "python", "python", "a Python with pylance, deltalake and pyiceberg")
 	flag.IntVar(&b.runs, "runs", 5, "how many runs each median is of")
-	only := flag.String("only", "lance,indexed,scale,writes", "the parts to run")
+	only := flag.String("only", "shapes,scale,writes,loads,index", "the parts to run")
 	name := flag.String("shape", "", "the one shape to measure, instead of all")
 	flag.Parse()
 	b.shapes = slices.DeleteFunc(slices.Clone(shapes), func(s shape) bool { return *name != "" && s.name != *name })
@@ -55,7 +57,9 @@ func (b *bench) run(only []string) (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(b.dir) }()
-	parts := map[string]func(context.Context) error{"lance": b.besideLance, "indexed": b.indexed, "scale": b.scale, "writes": b.writes}
+	parts := map[string]func(context.Context) error{
+		"shapes": b.besidePeers, "scale": b.scale, "writes": b.writes, "loads": b.loads, "index": b.index,
+	}
 	for _, name := range only {
 		part, known := parts[name]
 		if !known {
@@ -69,13 +73,13 @@ func (b *bench) run(only []string) (err error) {
 }
 
 // peer runs a command of peers.py, and decodes what it prints.
-func peer[T any](ctx context.Context, args ...string) (result T, err error) {
+func peer[T any](ctx context.Context, b *bench, args ...string) (result T, err error) {
 	var stderr strings.Builder
-	command := exec.CommandContext(ctx, "python", append([]string{"-c", peersScript}, args...)...)
+	command := exec.CommandContext(ctx, b.python, append([]string{"-c", peersScript}, args...)...)
 	command.Stderr = &stderr
 	output, err := command.Output()
 	if err != nil {
-		return result, fmt.Errorf("run the peer, which needs `source .ci/tools`: %w\n%s", err, &stderr)
+		return result, fmt.Errorf("run a peer: %w\n%s", err, &stderr)
 	}
 	return result, json.Unmarshal(output, &result)
 }

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -32,7 +28,7 @@ func (b *bench) writes(ctx context.Context) error {
 		}
 		fmt.Printf("one-row write over HTTP, %s: %.1f ms\n", c.name, milliseconds(elapsed))
 	}
-	return b.loadThroughput(ctx)
+	return nil
 }
 
 // oneRowWrites returns the median time of a commit of one new row.
@@ -54,27 +50,4 @@ func (b *bench) oneRowWrites(ctx context.Context, root string, firstRow int) (ti
 		times = append(times, time.Since(started))
 	}
 	return median(times), nil
-}
-
-func (b *bench) loadThroughput(ctx context.Context) error {
-	const rows = 2_000_000
-	root := filepath.Join(b.dir, "load")
-	if _, err := (shape{groups: []group{{1, 0, 1}}}).build(ctx, root, true, false); err != nil {
-		return err
-	}
-	file, err := os.Create(filepath.Join(b.dir, "people.ndjson"))
-	if err != nil {
-		return err
-	}
-	size, err := io.Copy(file, people(0, group{1, 1, rows}, 0))
-	if err = cmp.Or(err, file.Close()); err != nil {
-		return err
-	}
-	started := time.Now()
-	if output, err := exec.CommandContext(ctx, b.binary, "load", "--target", root, "--graph", measured, file.Name()).CombinedOutput(); err != nil {
-		return fmt.Errorf("load: %w: %s", err, output)
-	}
-	seconds := time.Since(started).Seconds()
-	fmt.Printf("load of %d rows: %.0f rows a second, %.0f MiB a second\n", rows, rows/seconds, float64(size>>20)/seconds)
-	return nil
 }

@@ -10,7 +10,7 @@ from harness.catalogs import CATALOGS
 from harness.graphkeep import Server
 from harness.lake import Lake
 from harness.spark import Spark
-from harness.stores import REGION, STORES
+from harness.stores import STORES, hide_credentials
 from harness.trino import Trino
 
 
@@ -20,19 +20,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    """Keeps every AWS SDK, here and in each child, from the credentials of whoever runs the tests."""
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[name]
-    os.environ.update(
-        # S3 refuses these keys, so a client that ignores its properties fails.
-        AWS_ACCESS_KEY_ID="unknown",
-        AWS_SECRET_ACCESS_KEY="unknown",
-        AWS_REGION=REGION,
-        AWS_CONFIG_FILE=os.devnull,
-        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-        AWS_EC2_METADATA_DISABLED="true",
-        TEMPORAL_VERSION_CHECK_DISABLED="1",
-    )
+    hide_credentials()
+    os.environ["TEMPORAL_VERSION_CHECK_DISABLED"] = "1"
 
 
 def pytest_collection_modifyitems(config, items):

@@ -60,7 +60,7 @@ class Lake:
         self.alias = f"lake_{secrets.token_hex(4)}"
         """Its name in an engine, which outlives it and meets other lakes."""
         self.catalog = self.connect()
-        self.catalog.create_namespace(NAMESPACE)
+        self.catalog.create_namespace_if_not_exists(NAMESPACE)
 
     def connect(self) -> Catalog:
         # load_catalog would mix in the settings of whoever runs the tests.

@@ -15,7 +15,8 @@ from harness.lake import Lake
 class Spark:
     name = "spark"
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, for_long_jobs: bool = False) -> None:
+        """For long jobs it has the settings that Spark comes with, and otherwise those that end short ones soonest."""
         os.environ.update(JAVA_HOME=str(jvm.home()), PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
         settings = {
             "spark.master": "local[2]",
@@ -23,23 +24,30 @@ class Spark:
             "spark.driver.host": "127.0.0.1",
             "spark.driver.memory": "2g",
             "spark.driver.extraClassPath": os.pathsep.join([*jvm.jars("spark"), *jvm.jars("spark-aws")]),
-            "spark.driver.extraJavaOptions": " ".join(jvm.FLAGS),
             "spark.local.dir": str(directory),
             "spark.log.level": "ERROR",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
-            "spark.sql.adaptive.enabled": "false",
-            "spark.sql.codegen.wholeStage": "false",
             "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
             "spark.sql.geospatial.enabled": "true",
+            "spark.sql.legacy.allowHashOnMapType": "true",
             "spark.sql.session.timeZone": "UTC",
-            "spark.sql.shuffle.partitions": "2",
             "spark.sql.warehouse.dir": str(directory / "warehouse"),
         }
+        if not for_long_jobs:
+            settings |= {
+                "spark.driver.extraJavaOptions": " ".join(jvm.FLAGS),
+                "spark.sql.adaptive.enabled": "false",
+                "spark.sql.codegen.wholeStage": "false",
+                "spark.sql.shuffle.partitions": "2",
+            }
         self.session = SparkSession.builder.config(map=settings).getOrCreate()
 
     def stop(self) -> None:
         self.session.stop()
+
+    def pid(self) -> int:
+        return int(self.session._jvm.java.lang.ProcessHandle.current().pid())
 
     def use(self, graph: Graph) -> None:
         """Makes the graph's namespace the one in which table names are looked up."""

@@ -21,6 +21,21 @@ REGION = "us-east-1"
 ACCESS_KEY, SECRET_KEY = "test", "test-secret"
 
 
+def hide_credentials() -> None:
+    """Keeps every AWS SDK, here and in each child, from the credentials of whoever runs this."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(
+        # S3 refuses these keys, so a client that ignores its properties fails.
+        AWS_ACCESS_KEY_ID="unknown",
+        AWS_SECRET_ACCESS_KEY="unknown",
+        AWS_REGION=REGION,
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AWS_EC2_METADATA_DISABLED="true",
+    )
+
+
 def normal(location: str) -> str:
     """Hadoop writes file:/a for file:///a."""
     return re.sub("^file:/+", "file:///", location)
@@ -39,6 +54,9 @@ class Store:
     def below(self, name: str) -> "Store":
         return Store(f"{self.location}/{name}", self.properties, self.file_system, f"{self.path}/{name}")
 
+    def with_properties(self, changed: dict[str, str]) -> "Store":
+        return Store(self.location, self.properties | changed, self.file_system, self.path)
+
     def files(self) -> dict[str, int]:
         """Returns the size of each file, by its URL."""
         found = self.file_system.get_file_info(fs.FileSelector(self.path, recursive=True, allow_not_found=True))
@@ -51,6 +69,9 @@ class Store:
     def write(self, location: str, content: bytes) -> None:
         with self.file_system.open_output_stream(self._path_of(location), compression=None) as file:
             file.write(content)
+
+    def delete(self, location: str) -> None:
+        self.file_system.delete_file(self._path_of(location))
 
     def _path_of(self, location: str) -> str:
         location = normal(location)

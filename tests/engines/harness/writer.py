@@ -69,8 +69,13 @@ class Writer:
         return self._file(mf.DataFileContent.DATA, self._table.schema(), columns, partition)
 
     def position_deletes(self, target: mf.DataFile, positions: Sequence[int]) -> mf.DataFile:
-        columns = [pa.array([target.file_path] * len(positions)), pa.array(sorted(positions))]
-        return self._file(mf.DataFileContent.POSITION_DELETES, POSITION_DELETES, columns, target.partition)
+        return self.deletes_at([(target.file_path, position) for position in positions], target.partition)
+
+    def deletes_at(self, places: Sequence[tuple[str, int]], partition: Record) -> mf.DataFile:
+        """Writes position deletes, each of them a data file's path and a position."""
+        ordered = sorted(places)
+        columns = [pa.array([path for path, _ in ordered]), pa.array([position for _, position in ordered])]
+        return self._file(mf.DataFileContent.POSITION_DELETES, POSITION_DELETES, columns, partition)
 
     def equality_deletes(self, keys: Sequence[NestedField], columns: Sequence[Any], partition: Record) -> mf.DataFile:
         return self._file(mf.DataFileContent.EQUALITY_DELETES, Schema(*keys), columns, partition)

@@ -1,0 +1,1 @@
+"""Maintenance of Iceberg tables, measured beside other programs. `.ci/bench lake` runs it."""
