@@ -97,3 +97,30 @@ func TestTheREADMEsCommandsWork(t *testing.T) {
 	require.Regexp(t, `node:Person +3 +1 `, printed)
 	require.Contains(t, printed, `"lookup":"found"`)
 }
+
+func TestExamplesPrintWhatTheManualShows(t *testing.T) {
+	t.Parallel()
+	needs(t, "bash")
+	example := regexp.MustCompile("(?s)```console\n\\$ (.*?)\n(.*?)```")
+	timeOrSize := regexp.MustCompile(`(?m)  [\d.]+( \w*B)? *$`)
+	words := func(text string) []string { return strings.Fields(timeOrSize.ReplaceAllString(text, "")) }
+	for page, commits := range map[string]map[string]int{
+		"README.md":      {"events": 12, "orders": 6},
+		"docs/health.md": {"events": 40, "orders": 1},
+	} {
+		manual, err := os.ReadFile("../../" + page)
+		require.NoError(t, err)
+		shown := example.FindStringSubmatch(string(manual))
+		l := newLake(t, "events", "orders")
+		for name, count := range commits {
+			for range count {
+				l.addFile(name)
+			}
+		}
+		command := bash(t, t.TempDir(), shown[1])
+		command.Env = append(command.Env, l.env("lake")...)
+		printed, err := command.Output()
+		require.NoError(t, err)
+		require.Equal(t, words(strings.ReplaceAll(shown[2], "db:", l.key(""))), words(string(printed)), page)
+	}
+}
