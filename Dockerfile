@@ -1,8 +1,9 @@
 FROM golang:1.26.8-alpine3.24 AS build
 WORKDIR /src
 COPY . .
+ARG VERSION
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /graphkeep ./cmd/graphkeep
+    CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X main.released=$VERSION" -o /graphkeep ./cmd/graphkeep
 
 FROM alpine:3.24
 RUN addgroup -g 10001 graphkeep && adduser -D -u 10001 -G graphkeep graphkeep \

@@ -13,7 +13,13 @@ type version struct {
 	Go      string `json:"go"`
 }
 
+// released is set by the linker, in the build of a release.
+var released string
+
 func buildVersion() version {
+	if released != "" {
+		return version{released, runtime.Version()}
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return version{info.Main.Version, runtime.Version()}
 	}
