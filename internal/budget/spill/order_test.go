@@ -15,7 +15,7 @@ import (
 func TestOrderIsAStableSortOfKeysOfAnyLength(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		shared, longest := rapid.IntRange(0, 300).Draw(t, "shared"), rapid.IntRange(1, 20).Draw(t, "longest")
+		shared, longest := rapid.IntRange(0, 300).Draw(t, "shared"), rapid.IntRange(1, 40).Draw(t, "longest")
 		keys := make([][]byte, rapid.SampledFrom([]int{0, 1, 24, 25, 300, 3000}).Draw(t, "count"))
 		want := make([]int32, len(keys))
 		for i := range keys {

@@ -17,6 +17,8 @@ const (
 	headerBytes = 16
 	// readBytes is what a merge holds of each run.
 	readBytes = 32 << 10
+	// lookahead is how many sorted records are fetched together.
+	lookahead = 128
 )
 
 // Record is what a Sorter sorts: by Key, and then by Number.
@@ -31,6 +33,8 @@ type Sorter struct {
 	limit   int64
 	entries []entry
 	data    []byte
+	// touched keeps the compiler from dropping the reads of fetch.
+	touched byte
 
 	file File
 	runs []io.Reader
@@ -51,6 +55,10 @@ func (s *Sorter) Close() { s.file.Close() }
 
 // Add copies a record in.
 func (s *Sorter) Add(r Record) error {
+	if len(s.entries) == cap(s.entries) {
+		// By itself, append would grow these by a quarter, and so copy them far more often.
+		s.entries, s.data = slices.Grow(s.entries, len(s.entries)), slices.Grow(s.data, len(s.data))
+	}
 	s.entries = append(s.entries, entry{r.Number, len(s.data), uint32(len(r.Key)), uint32(len(r.Value))})
 	s.data = append(append(s.data, r.Key...), r.Value...)
 	if int64(len(s.data)+(entryBytes+OrderBytes)*len(s.entries)) < s.limit {
@@ -64,13 +72,30 @@ func (s *Sorter) key(e entry) []byte { return s.data[e.offset:][:e.key] }
 // eachHeld visits the records that are in memory, in order.
 func (s *Sorter) eachHeld(visit func(Record) error) error {
 	slices.SortFunc(s.entries, func(a, b entry) int { return cmp.Compare(a.number, b.number) })
-	for _, number := range Order(len(s.entries), func(number int32) []byte { return s.key(s.entries[number]) }) {
-		e := s.entries[number]
-		if err := visit(Record{s.key(e), e.number, s.data[e.offset+int(e.key):][:e.value]}); err != nil {
-			return err
+	order := Order(len(s.entries), func(number int32) []byte { return s.key(s.entries[number]) })
+	var room [lookahead]entry
+	for numbers := range slices.Chunk(order, lookahead) {
+		for _, e := range s.fetch(room[:len(numbers)], numbers) {
+			if err := visit(Record{s.key(e), e.number, s.data[e.offset+int(e.key):][:e.value]}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// fetch copies some entries, and brings their records into the processor's cache. In loops this short, the
+// processor waits for many reads at once.
+func (s *Sorter) fetch(entries []entry, numbers []int32) []entry {
+	for i, number := range numbers {
+		entries[i] = s.entries[number]
+	}
+	for _, e := range entries {
+		if e.offset < len(s.data) {
+			s.touched += s.data[e.offset]
+		}
+	}
+	return entries
 }
 
 func (s *Sorter) writeRun() error {
@@ -137,7 +162,7 @@ func (s *Sorter) Drain(ctx context.Context, visit func(Record) error) error {
 type cursor struct {
 	Record
 	// window is that of the key, and decides most comparisons.
-	window uint64
+	window window
 	reader *bufio.Reader
 	body   []byte
 }
@@ -147,7 +172,13 @@ func (c *cursor) compare(other *cursor) int {
 }
 
 func (c *cursor) precedes(other *cursor) bool {
-	return c.window < other.window || c.window == other.window && c.compare(other) < 0
+	switch a, b := &c.window, &other.window; {
+	case a[0] != b[0]:
+		return a[0] < b[0]
+	case a[1] != b[1]:
+		return a[1] < b[1]
+	}
+	return c.compare(other) < 0
 }
 
 // advance returns io.EOF at the run's end.
@@ -165,7 +196,7 @@ func (c *cursor) advance() error {
 		return err
 	}
 	c.Record = Record{c.body[headerBytes:][:key], int64(binary.LittleEndian.Uint64(c.body)), c.body[headerBytes+key:]}
-	c.window = window(c.Key)
+	c.window = windowOf(c.Key)
 	return nil
 }
 
