@@ -2,9 +2,13 @@ package maintenance_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -152,4 +156,32 @@ func TestATaggedSnapshotWithWrongTotalsKeepsOneWitnessAndHoldsNoCleanupUp(t *tes
 		require.Empty(t, failuresOf(cleanUp(t, newCleanup(f.Graph, 1))))
 		require.Equal(t, []int64{snapshots[0], snapshots[1], f.open().CurrentSnapshot().SnapshotID}, f.snapshots())
 	}
+}
+
+// meeting holds each read until all that are expected have begun.
+type meeting struct {
+	tables.Files
+	awaited atomic.Int32
+	met     chan struct{}
+}
+
+func (m *meeting) Read(ctx context.Context, location string) ([]byte, error) {
+	if m.awaited.Add(-1) == 0 {
+		close(m.met)
+	}
+	select {
+	case <-m.met:
+		return m.Files.Read(ctx, location)
+	case <-time.After(time.Minute):
+		return nil, errors.New("the lists are read one at a time")
+	}
+}
+
+func TestTheListsOfSeveralSnapshotsAreReadAtOnce(t *testing.T) {
+	t.Parallel()
+	opened := appendedThrice(t, func(int) iceberg.Properties { return nil }).HeadTable(foreignKey)
+	files := &meeting{Files: opened.Files, met: make(chan struct{})}
+	files.awaited.Store(3)
+	opened.Files = files
+	require.NoError(t, reachAll(t, opened))
 }

@@ -15,7 +15,11 @@ import (
 	"github.com/graphkeep/graphkeep/internal/pipeline"
 )
 
-const unknownSize = -1
+const (
+	unknownSize = -1
+	// Most snapshots add one manifest, so it takes many of them to keep an object store busy.
+	snapshotsAtOnce = 8 * readers
+)
 
 // reachWalk is one call of Reach.
 type reachWalk struct {
@@ -50,36 +54,49 @@ func (t *Table) Reach(
 		visit(statistics.StatisticsPath, max(statistics.FileSizeInBytes, 0))
 	}
 	w := reachWalk{table: t, visit: visit, unread: unread, met: map[string]*mention{}}
-	for _, snapshot := range t.Metadata.Snapshots() {
-		err := w.snapshot(ctx, &snapshot)
-		if err != nil {
+	for snapshots := range slices.Chunk(t.Metadata.Snapshots(), snapshotsAtOnce) {
+		unread, listFailure := w.readLists(ctx, snapshots)
+		if err := cmp.Or(w.readManifests(ctx, unread), listFailure); err != nil {
 			return err
 		}
 	}
 	return w.missing
 }
 
-func (w *reachWalk) snapshot(ctx context.Context, snapshot *table.Snapshot) error {
+// readLists returns the manifests that are to be read. With an error, they are those of the lists before it.
+func (w *reachWalk) readLists(ctx context.Context, snapshots []table.Snapshot) (unread []iceberg.ManifestFile, _ error) {
 	t := w.table
-	if snapshot.ManifestList == "" {
-		return fault.Invalid("table %q has a snapshot without a manifest list, so its files are unknown", t.Key)
+	var wanted []*table.Snapshot
+	for i, snapshot := range snapshots {
+		if snapshot.ManifestList == "" {
+			return nil, fault.Invalid("table %q has a snapshot without a manifest list, so its files are unknown", t.Key)
+		}
+		w.visit(snapshot.ManifestList, unknownSize)
+		if w.unread("list " + snapshot.ManifestList) {
+			wanted = append(wanted, &snapshots[i])
+		}
 	}
-	w.visit(snapshot.ManifestList, unknownSize)
-	if !w.unread("list " + snapshot.ManifestList) {
-		return nil
+	next := 0
+	for listed, err := range pipeline.Ahead(ctx, wanted, readers, t.ManifestList) {
+		snapshot := wanted[next]
+		next++
+		if err == nil {
+			listed, err = w.visitManifests(snapshot, listed)
+		}
+		if w.unlessMissing(err) != nil {
+			return unread, err
+		}
+		for _, m := range listed {
+			if w.unread("manifest " + m.FilePath()) {
+				unread = append(unread, m)
+			}
+		}
 	}
-	listed, err := t.ManifestList(ctx, snapshot)
-	if err != nil {
-		return w.unlessMissing(err)
-	}
-	listed, err = w.visitManifests(snapshot, listed)
-	if err != nil {
-		return err
-	}
-	listed = slices.DeleteFunc(listed, func(m iceberg.ManifestFile) bool {
-		return !w.unread("manifest " + m.FilePath())
-	})
-	for m, err := range pipeline.Ahead(ctx, listed, readers, t.manifest) {
+	return unread, nil
+}
+
+func (w *reachWalk) readManifests(ctx context.Context, listed []iceberg.ManifestFile) error {
+	for m, err := range pipeline.Ahead(ctx, listed, readers, w.table.manifest) {
 		if err == nil {
 			err = w.manifest(m)
 		}

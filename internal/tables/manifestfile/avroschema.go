@@ -1,13 +1,13 @@
 package manifestfile
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
+
+	"github.com/graphkeep/graphkeep/internal/cache"
 )
 
 // The Avro schemas of manifests differ in one record, data_file.partition. This file edits that record as
@@ -116,26 +116,20 @@ func respellSchema(schema []byte) (respelt []byte, unportable bool, err error) {
 	return respelt, unportable, err
 }
 
-// respelling is a schema, and what respellSchema made of it.
+// schemas holds what was worked out from the texts of schemas. A table's files have few between them.
+var schemas = cache.New(1 << 20)
+
+// respelling is what respellSchema made of a schema.
 type respelling struct {
-	original, respelt []byte
-	unportable        bool
+	respelt    []byte
+	unportable bool
 }
 
-// lastRespelling spares most of the work, since a table's manifests tend to have one schema.
-var lastRespelling atomic.Pointer[respelling]
-
-func respell(schema []byte) (*respelling, error) {
-	if last := lastRespelling.Load(); last != nil && bytes.Equal(last.original, schema) {
-		return last, nil
-	}
-	respelt, unportable, err := respellSchema(schema)
-	if err != nil {
-		return nil, err
-	}
-	made := &respelling{bytes.Clone(schema), respelt, unportable}
-	lastRespelling.Store(made)
-	return made, nil
+func respell(schema []byte) (respelling, error) {
+	return cache.Load(schemas, "respelt "+string(schema), func() (respelling, int, error) {
+		respelt, unportable, err := respellSchema(schema)
+		return respelling{respelt, unportable}, len(respelt), err
+	})
 }
 
 // editType changes a type, or each branch of a union.

@@ -43,10 +43,9 @@ func open(file []byte) (c container, err error) {
 	return c, verifyChecksum(c.Header, file)
 }
 
-// suits reports whether records can read the file: it is deflated, of Iceberg format version 2 and of that schema.
-func (c container) suits(schema *avro.Schema) bool {
-	return c.has(avrofile.SchemaKey, schema.String()) &&
-		c.has(avrofile.CodecKey, deflate{}.Name()) && c.has("format-version", "2")
+// usual reports whether records can read the file: it is deflated, and of Iceberg format version 2.
+func (c container) usual() bool {
+	return c.has(avrofile.CodecKey, deflate{}.Name()) && c.has("format-version", "2")
 }
 
 // reader returns the file with its header as it now is.

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/apache/iceberg-go"
 	"github.com/twmb/avro"
+
+	"github.com/graphkeep/graphkeep/internal/cache"
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 var listSchema = sync.OnceValue(func() *avro.Schema {
@@ -33,9 +37,9 @@ func ReadList(file []byte) ([]iceberg.ManifestFile, error) {
 		return nil, err
 	}
 	var listed []iceberg.ManifestFile
-	if c.suits(listSchema()) {
+	if schema := usualListSchema(c); schema != nil {
 		blank := func() iceberg.ManifestFile { return iceberg.NewManifestFile(2, "", 0, 0, 0).Build() }
-		listed, err = records(c, listSchema(), blank)
+		listed, err = records(c, schema, blank)
 	} else {
 		listed, err = iceberg.ReadManifestList(bytes.NewReader(file))
 	}
@@ -49,6 +53,37 @@ func ReadList(file []byte) ([]iceberg.ManifestFile, error) {
 		}
 	}
 	return listed, nil
+}
+
+// usualListSchema returns what decodes a list that has the same fields as ours, in any order, and otherwise nil.
+func usualListSchema(c container) *avro.Schema {
+	if !c.usual() {
+		return nil
+	}
+	text := string(c.Meta[avrofile.SchemaKey])
+	if text == listSchema().String() {
+		return listSchema()
+	}
+	schema, _ := cache.Load(schemas, "list "+text, func() (*avro.Schema, int, error) {
+		theirs, err := avro.Parse(text)
+		if err != nil || !slices.Equal(fieldNames(theirs), fieldNames(listSchema())) {
+			return nil, 0, err
+		}
+		resolved, err := avro.Resolve(theirs, listSchema())
+		return resolved, parsedSchemaBytes, err
+	})
+	return schema
+}
+
+// parsedSchemaBytes is about what a list's schema takes in memory.
+const parsedSchemaBytes = 64 << 10
+
+func fieldNames(record *avro.Schema) (names []string) {
+	for _, field := range record.Root().Fields {
+		names = append(names, field.Name)
+	}
+	slices.Sort(names)
+	return names
 }
 
 // LiveFiles is how many files a list says that a manifest holds. A version 1 list need not say.

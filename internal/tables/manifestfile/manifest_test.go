@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/avro/ocf"
 	"pgregory.net/rapid"
 
 	"github.com/graphkeep/graphkeep/internal/tables/manifestfile"
@@ -138,6 +139,32 @@ func TestWeReadWhatIcebergGoWrites(t *testing.T) {
 		decoded, err := manifestfile.Read(listed[0], manifest)
 		require.NoError(t, err)
 		require.Equal(t, describe(m.Entries, false), describe(decoded.Entries, false))
+	})
+}
+
+// Java has the fields of a list in another order.
+func TestAListIsReadWhateverTheOrderOfItsFields(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		manifest, list := byLibrary(t, drawManifest(t))
+		want, _ := readByLibrary(t, manifest, list)
+		reader, err := ocf.NewReader(bytes.NewReader(list))
+		require.NoError(t, err)
+		var record any
+		require.NoError(t, reader.Decode(&record))
+		root := reader.Schema().Root()
+		root.Fields = rapid.Permutation(root.Fields).Draw(t, "fields")
+		reordered, err := root.Schema()
+		require.NoError(t, err)
+
+		var file bytes.Buffer
+		writer, err := ocf.NewWriter(&file, reordered, ocf.WithCodec(ocf.DeflateCodec(1)),
+			ocf.WithMetadata(map[string][]byte{"format-version": []byte("2")}))
+		require.NoError(t, err)
+		require.NoError(t, writer.Encode(record))
+		require.NoError(t, writer.Close())
+		listed, err := manifestfile.ReadList(file.Bytes())
+		require.NoError(t, err)
+		require.Equal(t, describeListed(want), describeListed(listed[0]))
 	})
 }
 

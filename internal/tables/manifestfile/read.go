@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/graphkeep/graphkeep/internal/plural"
+	"github.com/graphkeep/graphkeep/internal/tables/avrofile"
 )
 
 // Decoded is what a manifest holds.
@@ -41,7 +42,7 @@ func Read(listed iceberg.ManifestFile, file []byte) (decoded Decoded, err error)
 }
 
 func decode(listed iceberg.ManifestFile, c container) (Decoded, error) {
-	plain := c.suits(Version2.unpartitionedSchema()) && listed.Version() == 2
+	plain := c.usual() && c.has(avrofile.SchemaKey, Version2.unpartitionedSchema().String()) && listed.Version() == 2
 	if plain && c.has("content", listed.ManifestContent().String()) {
 		entries, err := readUnpartitioned(listed, c)
 		return Decoded{Entries: entries}, err
