@@ -144,7 +144,7 @@ func (a *arranger) appendKey(key []byte, batch arrow.RecordBatch, row int) []byt
 	return key
 }
 
-// waitingBatches is how far one stage of a sort may run ahead of the next. Those of small files are small.
+// waitingBatches is how far a sort's merge may run ahead of its writer.
 const waitingBatches = 4
 
 func (a *arranger) sort(ctx context.Context) error {
@@ -155,12 +155,11 @@ func (a *arranger) sort(ctx context.Context) error {
 	// The writer's own proof starts from the sorted rows, so these cover the sort.
 	before, after := a.layout.NewRowSurvey(), a.layout.NewRowSurvey()
 	read := func(send func(arrow.RecordBatch) error) error { return a.readLive(ctx, before, send) }
-	err := pipeline.Pipe(ctx, waitingBatches, read, func(batch arrow.RecordBatch) error { return s.add(ctx, batch) })
-	if err != nil {
+	if err := s.fill(ctx, read); err != nil {
 		return err
 	}
 	drain := func(send func(arrow.RecordBatch) error) error { return s.drain(ctx, send) }
-	err = pipeline.Pipe(ctx, waitingBatches, drain, func(batch arrow.RecordBatch) error {
+	err := pipeline.Pipe(ctx, waitingBatches, drain, func(batch arrow.RecordBatch) error {
 		batch = a.placed(batch)
 		return errors.Join(after.Add(batch), a.write(ctx, batch))
 	})
@@ -181,7 +180,7 @@ func (a *arranger) readLive(ctx context.Context, survey *splice.Survey, send fun
 			return err
 		}
 		err = t.read(ctx, source, t.rewrittenSchema(), func(first int64, batch arrow.RecordBatch) error {
-			live, err := without(ctx, batch, first, a.dropped[source.Path])
+			live, err := without(batch, first, a.dropped[source.Path])
 			if err != nil {
 				return err
 			}
@@ -194,18 +193,24 @@ func (a *arranger) readLive(ctx context.Context, survey *splice.Survey, send fun
 	return nil
 }
 
+// usualKeyBytes bounds the room that is set aside for each row's key.
+const usualKeyBytes = 64
+
 // keyed adds a column of row numbers, and one of sort keys.
 func (a *arranger) keyed(batch arrow.RecordBatch) arrow.RecordBatch {
 	rows := int(batch.NumRows())
 	numbers, ends, keys := make([]int64, rows), make([]int32, rows+1), []byte{}
 	for row := range rows {
 		keys = a.appendKey(keys, batch, row)
+		if row == 0 {
+			keys = slices.Grow(keys, min(len(keys), usualKeyBytes)*(rows-1))
+		}
 		numbers[row], ends[row+1] = a.read, int32(len(keys))
 		a.read++
 	}
 	added := []arrow.Array{
-		flatColumn(arrow.PrimitiveTypes.Int64, rows, arrow.GetBytes(numbers)),
-		flatColumn(arrow.BinaryTypes.Binary, rows, arrow.GetBytes(ends), keys),
+		flatColumn(arrow.PrimitiveTypes.Int64, rows, nil, arrow.GetBytes(numbers)),
+		flatColumn(arrow.BinaryTypes.Binary, rows, nil, arrow.GetBytes(ends), keys),
 	}
 	fields := batch.Schema().Fields()
 	for _, column := range added {

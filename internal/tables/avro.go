@@ -144,7 +144,7 @@ func (e *avroEncoder) Begin(_ context.Context, origin splice.Origin) error {
 }
 
 func (e *avroEncoder) Write(ctx context.Context, batch arrow.RecordBatch) error {
-	live, err := without(ctx, batch, e.position, e.origin.Dropped)
+	live, err := without(batch, e.position, e.origin.Dropped)
 	if err != nil {
 		return err
 	}

@@ -286,9 +286,7 @@ func (t *Table) read(
 }
 
 // without returns the rows of a batch whose positions are not in dropped.
-func without(
-	ctx context.Context, batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap,
-) (arrow.RecordBatch, error) {
+func without(batch arrow.RecordBatch, first int64, dropped *roaring64.Bitmap) (arrow.RecordBatch, error) {
 	if dropped == nil {
 		return batch, nil
 	}
@@ -296,13 +294,13 @@ func without(
 	if positions.AdvanceIfNeeded(uint64(first)); !positions.HasNext() || positions.PeekNext() >= end {
 		return batch, nil
 	}
-	kept := make([]int32, 0, batch.NumRows())
+	kept := make([]pick, 0, batch.NumRows())
 	for row := range int32(batch.NumRows()) {
 		if !dropped.Contains(uint64(first) + uint64(row)) {
-			kept = append(kept, row)
+			kept = append(kept, pick{row: row})
 		}
 	}
-	return takeRows(ctx, batch, kept)
+	return takeRows(batch, kept)
 }
 
 // Scan calls visit with the table's live rows, oldest first. A batch is valid during the call.
@@ -320,7 +318,7 @@ func (t *Table) Scan(ctx context.Context, visit func(arrow.RecordBatch) error) e
 			return err
 		}
 		err = t.read(ctx, s, t.schema, func(first int64, batch arrow.RecordBatch) error {
-			live, err := without(ctx, batch, first, deleted[s.Path])
+			live, err := without(batch, first, deleted[s.Path])
 			if err != nil {
 				return err
 			}

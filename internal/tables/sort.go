@@ -13,7 +13,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/klauspost/compress/s2"
 
 	"github.com/graphkeep/graphkeep/internal/budget/spill"
@@ -32,26 +31,36 @@ const (
 
 // sorter is an external merge sort of batches whose last column holds each row's key.
 type sorter struct {
-	limit, size int64
-	held        []arrow.RecordBatch
-	file        spill.File
-	runs        []io.Reader
+	limit int64
+	// held is the rows that are in no run.
+	held []arrow.RecordBatch
+	file spill.File
+	runs []io.Reader
 }
 
 func keysOf(batch arrow.RecordBatch) *array.Binary {
 	return batch.Column(int(batch.NumCols()) - 1).(*array.Binary)
 }
 
-func (s *sorter) add(ctx context.Context, batch arrow.RecordBatch) error {
-	if batch.NumRows() == 0 {
-		return nil
+// fill takes all the rows that read sends. It reads the rows of one run while it sorts and stores those of the last.
+func (s *sorter) fill(ctx context.Context, read func(send func(arrow.RecordBatch) error) error) error {
+	gather := func(sendRun func([]arrow.RecordBatch) error) error {
+		var size int64
+		return read(func(batch arrow.RecordBatch) error {
+			if batch.NumRows() == 0 {
+				return nil
+			}
+			s.held = append(s.held, batch)
+			size += sizeOf(batch) + batch.NumRows()*spill.OrderBytes
+			if size < s.limit {
+				return nil
+			}
+			run := s.held
+			s.held, size = nil, 0
+			return sendRun(run)
+		})
 	}
-	s.held = append(s.held, batch)
-	s.size += sizeOf(batch) + batch.NumRows()*spill.OrderBytes
-	if s.size < s.limit {
-		return nil
-	}
-	return s.spillHeld(ctx)
+	return pipeline.Pipe(ctx, 0, gather, func(run []arrow.RecordBatch) error { return s.spill(ctx, run) })
 }
 
 func sizeOf(batch arrow.RecordBatch) (size int64) {
@@ -63,36 +72,35 @@ func sizeOf(batch arrow.RecordBatch) (size int64) {
 
 // sorted returns the rows of some batches in order.
 func sorted(ctx context.Context, parts []arrow.RecordBatch) (arrow.RecordBatch, error) {
-	schema := parts[0].Schema()
-	joined := func(column int) (arrow.Array, error) {
-		chunks := make([]arrow.Array, len(parts))
-		for i, part := range parts {
-			chunks[i] = part.Column(column)
+	schema, keys, count := parts[0].Schema(), make([]*array.Binary, len(parts)), 0
+	for i, part := range parts {
+		keys[i], count = keysOf(part), count+int(part.NumRows())
+	}
+	rows := make([]pick, 0, count)
+	for chunk, part := range parts {
+		for row := range int32(part.NumRows()) {
+			rows = append(rows, pick{int32(chunk), row})
 		}
-		return array.Concatenate(chunks, memory.DefaultAllocator)
 	}
-	keys, err := joined(schema.NumFields() - 1)
-	if err != nil {
-		return nil, fmt.Errorf("gather keys to sort: %w", err)
+	order := make([]pick, count)
+	for i, number := range spill.Order(count, func(n int32) []byte { return keys[rows[n].chunk].Value(int(rows[n].row)) }) {
+		order[i] = rows[number]
 	}
-	order := spill.Order(keys.Len(), func(row int32) []byte { return keys.(*array.Binary).Value(int(row)) })
-	places := make([]int, schema.NumFields())
-	for i := range places {
-		places[i] = i
+	chunked := make([][]arrow.Array, schema.NumFields())
+	for _, part := range parts {
+		for i, chunk := range part.Columns() {
+			chunked[i] = append(chunked[i], chunk)
+		}
 	}
 	// One column at a time mostly fits in the processor's cache.
 	cores := runtime.GOMAXPROCS(0)
-	columns, err := pipeline.Map(ctx, places, cores, func(ctx context.Context, i int) (arrow.Array, error) {
-		column, err := joined(i)
-		if err != nil {
-			return nil, err
-		}
-		return take(ctx, column, order)
+	columns, err := pipeline.Map(ctx, chunked, cores, func(_ context.Context, chunks []arrow.Array) (arrow.Array, error) {
+		return take(chunks, order)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("sort rows: %w", err)
 	}
-	return array.NewRecordBatch(schema, columns, int64(len(order))), nil
+	return array.NewRecordBatch(schema, columns, int64(count)), nil
 }
 
 // emitSorted gives the rows of parts in order, in pieces of about that many bytes.
@@ -117,15 +125,13 @@ func emitSorted(
 	return nil
 }
 
-// spillHeld moves the rows that are held to the file.
-func (s *sorter) spillHeld(ctx context.Context) error {
-	if len(s.held) == 0 {
+// spill stores some rows as a run.
+func (s *sorter) spill(ctx context.Context, rows []arrow.RecordBatch) error {
+	if len(rows) == 0 {
 		return nil
 	}
-	held := s.held
-	s.held, s.size = nil, 0
 	return s.writeRun(func(emit func(arrow.RecordBatch) error) error {
-		return emitSorted(ctx, held, s.limit/runPieces, emit)
+		return emitSorted(ctx, rows, s.limit/runPieces, emit)
 	})
 }
 
@@ -160,10 +166,12 @@ func (r *sortedRun) refill() error {
 
 // drain gives all the rows in order.
 func (s *sorter) drain(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	held := s.held
+	s.held = nil
 	if len(s.runs) == 0 {
-		return emitSorted(ctx, s.held, fittedBatchBytes(), emit)
+		return emitSorted(ctx, held, fittedBatchBytes(), emit)
 	}
-	if err := s.spillHeld(ctx); err != nil {
+	if err := s.spill(ctx, held); err != nil {
 		return err
 	}
 	for len(s.runs) > mergedRuns {

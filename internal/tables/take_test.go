@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 )
@@ -33,14 +34,41 @@ func commonColumns(t *testing.T) (columns []arrow.Array) {
 }
 
 func TestTakeCopiesTheRowsThatItIsGiven(t *testing.T) {
-	rows := []int32{1, 2, 0, 1, 2, 1}
+	var columns [][]arrow.Array
 	for _, column := range commonColumns(t) {
-		taken, err := take(t.Context(), column, rows)
+		columns = append(columns, []arrow.Array{column, array.NewSlice(column, 1, 3)})
+	}
+	pair := arrow.StructOf(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true})
+	for of, values := range map[arrow.DataType]string{
+		arrow.Null:                                  `[null, null, null, null]`,
+		arrow.FixedWidthTypes.Boolean:               `[false, true, null, false]`,
+		arrow.PrimitiveTypes.Int64:                  `[1, null, 3, 4]`,
+		arrow.BinaryTypes.String:                    `["x", "", null, "y"]`,
+		&arrow.FixedSizeBinaryType{ByteWidth: 3}:    `["AAAA", "AAAB", null, "AAAC"]`,
+		extensions.NewUUIDType():                    `[null, "00000000-0000-4000-8000-00000000000a", null, "10000000-0000-4000-8000-00000000000b"]`,
+		pair:                                        `[{"n": 0}, {"n": 1}, null, {"n": null}]`,
+		arrow.ListOf(pair):                          `[[{"n": 0}], [], null, [null, {"n": 2}]]`,
+		arrow.MapOf(arrow.BinaryTypes.String, pair): `[[], [{"key": "k", "value": {"n": 1}}], null, []]`,
+	} {
+		whole, _, err := array.FromJSON(memory.DefaultAllocator, of, strings.NewReader(values))
 		require.NoError(t, err)
-		require.Equal(t, len(rows), taken.Len())
-		for i, row := range rows {
-			require.Equal(t, literalAt(column, int(row)), literalAt(taken, i), column.DataType())
+		columns = append(columns, []arrow.Array{array.NewSlice(whole, 1, 4), array.NewSlice(whole, 0, 2)})
+	}
+	rows := []pick{{0, 1}, {1, 1}, {0, 2}, {0, 0}, {1, 0}, {0, 1}}
+	for _, chunks := range columns {
+		var wanted []arrow.Array
+		for _, p := range rows {
+			wanted = append(wanted, array.NewSlice(chunks[p.chunk], int64(p.row), int64(p.row+1)))
 		}
+		joined, err := array.Concatenate(wanted, memory.DefaultAllocator)
+		require.NoError(t, err)
+		taken, err := take(chunks, rows)
+		require.NoError(t, err)
+		require.True(t, array.Equal(joined, taken), "%s: %s, not %s", taken.DataType(), taken, joined)
+
+		none, err := take(chunks, nil)
+		require.NoError(t, err)
+		require.Zero(t, none.Len())
 	}
 }
 

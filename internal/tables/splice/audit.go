@@ -33,7 +33,13 @@ func Audit(ctx context.Context, file io.ReaderAt, size int64) (*Summary, error) 
 		return nil, damaged("the row groups do not add up to the file's rows")
 	}
 	tallies, digests := make([]tally, len(source.leaves)), newDigests(len(source.leaves))
-	err = eachColumn(ctx, len(source.leaves), func(ctx context.Context, w *worker, column int) error {
+	sizes := make([]float64, len(source.leaves))
+	for _, group := range source.footer.RowGroups {
+		for column := range sizes {
+			sizes[column] += float64(group.Columns[column].MetaData.TotalCompressedSize)
+		}
+	}
+	err = eachColumn(ctx, sizes, func(ctx context.Context, w *worker, column int) error {
 		a := audit{worker: w, source: source, leaf: &source.leaves[column], file: &tallies[column], digest: &digests[column]}
 		if a.leaf.compare == nil {
 			return unsuited("an unusual column type")

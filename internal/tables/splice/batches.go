@@ -42,7 +42,7 @@ func (w *Writer) Begin(ctx context.Context, origin Origin) error {
 	return err
 }
 
-// Write adds rows, which have the schema of the writer's layout.
+// Write adds rows, which have the schema of the writer's layout. It may keep the batch's buffers until a Flush.
 func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) error {
 	if batch.NumRows() == 0 {
 		return nil

@@ -13,7 +13,9 @@ import (
 
 // chunk is one finished column of a row group. Its page offsets count from the start of pages.
 type chunk struct {
-	dictionary, pages, bloom []byte
+	dictionary, bloom []byte
+	pages             [][]byte
+	pageBytes         int
 
 	rows     int64
 	tally    tally
@@ -26,7 +28,7 @@ type chunk struct {
 // size is about what the chunk adds to its file, apart from a Bloom filter, which was asked for.
 func (c *chunk) size() int64 {
 	const footerEntry, indexEntry = 80, 30
-	return int64(len(c.dictionary) + len(c.pages) + footerEntry + indexEntry*len(c.offsets.PageLocations))
+	return int64(len(c.dictionary) + c.pageBytes + footerEntry + indexEntry*len(c.offsets.PageLocations))
 }
 
 // chunkBuilder collects the stored pages of a chunk, with their checksums and statistics.
@@ -65,7 +67,7 @@ func (b *chunkBuilder) compress(body []byte) (stored *storedPage, err error) {
 }
 
 // addPage adds a data page: p, as stored.
-func (b *chunkBuilder) addPage(p *page, stored *storedPage) (err error) {
+func (b *chunkBuilder) addPage(p *page, stored *storedPage) error {
 	out, t := &b.out, b.leaf.tallyOf(p, &b.seen)
 	header := format.DataPageHeader{
 		NumValues: int32(p.count), Encoding: format.Plain, Statistics: format.Statistics{NullCount: t.nulls},
@@ -75,16 +77,16 @@ func (b *chunkBuilder) addPage(p *page, stored *storedPage) (err error) {
 		header.Encoding = format.RLEDictionary
 		b.indexedPages++
 	}
-	start := len(out.pages)
-	out.pages, err = b.appendPage(out.pages, stored, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	framed, err := b.frame(stored, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
 	if err != nil {
 		return err
 	}
-	if err := b.room.take(len(out.pages) - start); err != nil {
+	if err := b.room.take(len(framed)); err != nil {
 		return err
 	}
 	out.offsets.PageLocations = append(out.offsets.PageLocations,
-		format.PageLocation{Offset: int64(start), CompressedPageSize: int32(len(out.pages) - start), FirstRowIndex: out.rows})
+		format.PageLocation{Offset: int64(out.pageBytes), CompressedPageSize: int32(len(framed)), FirstRowIndex: out.rows})
+	out.pages, out.pageBytes = append(out.pages, framed), out.pageBytes+len(framed)
 	out.rows, out.tally = out.rows+p.rows(), b.leaf.union(out.tally, t)
 
 	if index := out.index; index != nil && (p.present == 0 || b.leaf.bounded(t) && t.within(maxPageBound)) {
@@ -103,12 +105,13 @@ func (b *chunkBuilder) addPage(p *page, stored *storedPage) (err error) {
 
 func (b *chunkBuilder) setDictionary(stored *storedPage, entries int) (err error) {
 	header := format.DictionaryPageHeader{NumValues: int32(entries), Encoding: format.Plain}
-	b.out.dictionary, err = b.appendPage(nil, stored,
+	b.out.dictionary, err = b.frame(stored,
 		format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(header)})
 	return err
 }
 
-func (b *chunkBuilder) appendPage(to []byte, stored *storedPage, header format.PageHeader) ([]byte, error) {
+// frame returns a page with its header, and counts it.
+func (b *chunkBuilder) frame(stored *storedPage, header format.PageHeader) ([]byte, error) {
 	header.UncompressedPageSize, header.CompressedPageSize = stored.header.UncompressedPageSize, int32(len(stored.body))
 	header.CRC = int32(crc32.ChecksumIEEE(stored.body))
 	encoded, err := thrift.Marshal(compact, &header)
@@ -117,7 +120,7 @@ func (b *chunkBuilder) appendPage(to []byte, stored *storedPage, header format.P
 	}
 	b.out.metadata.TotalUncompressedSize += int64(len(encoded)) + int64(header.UncompressedPageSize)
 	b.out.metadata.TotalCompressedSize += int64(len(encoded) + len(stored.body))
-	return append(append(to, encoded...), stored.body...), nil
+	return append(encoded, stored.body...), nil
 }
 
 func (b *chunkBuilder) finish() (finished chunk, err error) {

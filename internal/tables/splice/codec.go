@@ -23,8 +23,19 @@ func compressPage(buffer, data []byte, kind compress.Compression, level int) ([]
 		return nil, err
 	}
 	buffer = slices.Grow(buffer[:0], int(codec.CompressBound(int64(len(data)))))
+	if kind == compress.Codecs.Zstd && level == fastZstd {
+		return fastZstdEncoder().EncodeAll(data, buffer), nil
+	}
 	return codec.EncodeLevel(buffer[:cap(buffer)], data, level), nil
 }
+
+// fastZstdEncoder has a window that suits a page. Arrow's take 16 MiB each, and are made anew after garbage collections.
+var fastZstdEncoder = sync.OnceValue(func() *zstd.Encoder {
+	encoder, _ := zstd.NewWriter(nil, // the options are valid
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20),
+		zstd.WithZeroFrames(true), zstd.WithAllLitEntropyCompression(true))
+	return encoder
+})
 
 // zstdDecoder stops at the end of the buffer that it is given, whatever size a frame claims.
 var zstdDecoder = sync.OnceValue(func() *zstd.Decoder {

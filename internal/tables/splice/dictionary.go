@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // No file can be made to fill one stretch of a dictionary's slots, since these are secret.
@@ -114,23 +116,17 @@ func (d *dictionary) findAll(list *values, indexes []int32) bool {
 	var room [lookahead]uint32
 	for batch := range slices.Chunk(indexes, lookahead) {
 		hashes := room[:len(batch)]
-		for i, index := range batch {
-			hashes[i] = hashEntry(list.at(int(index)))
+		var fits bool
+		switch list.width {
+		case 4:
+			fits = findWords(d, arrow.GetData[uint32](list.data), batch, hashes)
+		case 8:
+			fits = findWords(d, arrow.GetData[uint64](list.data), batch, hashes)
+		default:
+			fits = d.findBytes(list, batch, hashes)
 		}
-		if len(d.slots) > cachedSlots {
-			d.touch(hashes)
-		}
-		for i, index := range batch {
-			value := list.at(int(index))
-			slot := d.slot(value, hashes[i])
-			if *slot == 0 && len(d.entries.data)+len(value) > d.limit {
-				return false
-			}
-			if *slot == 0 {
-				d.entries.add(value)
-				*slot = int32(d.entries.len())
-			}
-			batch[i] = *slot - 1
+		if !fits {
+			return false
 		}
 		if 2*d.entries.len() > len(d.slots) {
 			d.resize(4 * len(d.slots))
@@ -139,9 +135,62 @@ func (d *dictionary) findAll(list *values, indexes []int32) bool {
 	return true
 }
 
+// findBytes is findAll for one batch, with room for its hashes.
+func (d *dictionary) findBytes(list *values, batch []int32, hashes []uint32) bool {
+	for i, index := range batch {
+		hashes[i] = hashEntry(list.at(int(index)))
+	}
+	d.touch(hashes)
+	for i, index := range batch {
+		value := list.at(int(index))
+		slot := d.slot(value, hashes[i])
+		if *slot == 0 && !d.insert(slot, value) {
+			return false
+		}
+		batch[i] = *slot - 1
+	}
+	return true
+}
+
+// findWords is findBytes for values that fit in a register, and is several times quicker.
+func findWords[T uint32 | uint64](d *dictionary, words []T, batch []int32, hashes []uint32) bool {
+	for i, index := range batch {
+		hashes[i] = hashWordEntry(uint64(words[index]))
+	}
+	d.touch(hashes)
+	slots, last, entries := d.slots, uint32(len(d.slots)-1), arrow.GetData[T](d.entries.data)
+	for i, index := range batch {
+		at := hashes[i] & last
+		for slots[at] != 0 && entries[slots[at]-1] != words[index] {
+			at = (at + 1) & last
+		}
+		if slots[at] == 0 {
+			if !d.insert(&slots[at], arrow.GetBytes(words[index:index+1])) {
+				return false
+			}
+			entries = arrow.GetData[T](d.entries.data)
+		}
+		batch[i] = slots[at] - 1
+	}
+	return true
+}
+
+// insert gives a new value the next number, in its empty slot, and reports whether it fits.
+func (d *dictionary) insert(slot *int32, value []byte) bool {
+	if len(d.entries.data)+len(value) > d.limit {
+		return false
+	}
+	d.entries.add(value)
+	*slot = int32(d.entries.len())
+	return true
+}
+
 // touch brings the slots of some hashes, and their entries, into the processor's cache. No read here waits for
 // another value's, so the processor makes many at once, where a lookup would wait for each in turn.
 func (d *dictionary) touch(hashes []uint32) {
+	if len(d.slots) <= cachedSlots {
+		return
+	}
 	slots, entries, sum := d.slots, &d.entries, byte(0)
 	var numbers [lookahead]int32
 	for i, hash := range hashes {
@@ -156,32 +205,23 @@ func (d *dictionary) touch(hashes []uint32) {
 func hashEntry(value []byte) uint32 {
 	switch len(value) {
 	case 1:
-		return uint32(scramble(uint64(value[0]) * dictionaryFactor))
+		return hashWordEntry(uint64(value[0]))
 	case 4:
-		return uint32(scramble(uint64(little.Uint32(value)) * dictionaryFactor))
+		return hashWordEntry(uint64(little.Uint32(value)))
 	case 8:
-		return uint32(scramble(little.Uint64(value) * dictionaryFactor))
+		return hashWordEntry(little.Uint64(value))
 	}
 	return uint32(maphash.Bytes(dictionarySeed, value))
 }
 
+func hashWordEntry(word uint64) uint32 { return uint32(scramble(word * dictionaryFactor)) }
+
 // slot returns the slot that holds a value's number, or else the empty one that would.
 func (d *dictionary) slot(value []byte, hash uint32) *int32 {
-	slots, data, last := d.slots, d.entries.data, uint32(len(d.slots)-1)
+	slots, last := d.slots, uint32(len(d.slots)-1)
 	at := hash & last
-	switch d.entries.width {
-	case 4:
-		for slots[at] != 0 && little.Uint32(data[4*int(slots[at]-1):]) != little.Uint32(value) {
-			at = (at + 1) & last
-		}
-	case 8:
-		for slots[at] != 0 && little.Uint64(data[8*int(slots[at]-1):]) != little.Uint64(value) {
-			at = (at + 1) & last
-		}
-	default:
-		for slots[at] != 0 && !bytes.Equal(d.entries.at(int(slots[at]-1)), value) {
-			at = (at + 1) & last
-		}
+	for slots[at] != 0 && !bytes.Equal(d.entries.at(int(slots[at]-1)), value) {
+		at = (at + 1) & last
 	}
 	return &slots[at]
 }

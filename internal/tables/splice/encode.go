@@ -9,8 +9,12 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// maxUndecidedLevels bounds what is held in memory before it is clear whether a dictionary pays.
-const maxUndecidedLevels = 1 << 20
+const (
+	// maxUndecidedLevels bounds what is held in memory before it is clear whether a dictionary pays.
+	maxUndecidedLevels = 1 << 20
+	// From triedDictionaryBytes on, that is judged by compressing so much of a column of numbers both ways.
+	triedDictionaryBytes = 128 << 10
+)
 
 // encoder turns runs of values into the pages of one column chunk. A chunk's pages use its
 // dictionary until one does not, and never after. Its buffers serve chunk after chunk.
@@ -26,6 +30,8 @@ type encoder struct {
 	// undecided says that no indexed page has been written. Those that are full wait in held.
 	undecided bool
 	held      []page
+	// spare holds the buffers of pages that were held.
+	spare []page
 
 	body, encoded []byte
 }
@@ -112,6 +118,9 @@ func (e *encoder) endPage() error {
 func (e *encoder) hold() {
 	if e.pending.count > 0 {
 		e.held, e.pending = append(e.held, e.pending), page{}
+		if last := len(e.spare) - 1; last >= 0 {
+			e.pending, e.spare = e.spare[last], e.spare[:last]
+		}
 		e.startPage(true)
 	}
 }
@@ -119,11 +128,13 @@ func (e *encoder) hold() {
 // decide writes the held pages: with the dictionary if it pays, and otherwise as plain values.
 func (e *encoder) decide() error {
 	held := e.held
-	keep := e.dictionary.count > 0 && (e.effort == hardIndexed || e.dictionary.pays())
+	keep, err := e.keepsDictionary()
+	if err != nil {
+		return err
+	}
 	e.held, e.undecided = nil, false
 	e.startPage(keep)
 	for i := range held {
-		var err error
 		if w := held[i].walk(e.leaf); keep {
 			err = e.write(&held[i])
 		} else {
@@ -133,7 +144,44 @@ func (e *encoder) decide() error {
 			return err
 		}
 	}
+	e.spare = append(e.spare, held...)
 	return nil
+}
+
+func (e *encoder) keepsDictionary() (bool, error) {
+	d := &e.dictionary
+	switch {
+	case d.count == 0:
+		return false, nil
+	case e.effort == hardIndexed:
+		return true, nil
+	case e.leaf.width == 0 || len(d.entries.data) < triedDictionaryBytes || !d.pays():
+		return d.pays(), nil
+	}
+	// Numbers that are near their neighbours, as ascending keys are, compress far better than their indexes do.
+	sample := &e.held[0]
+	for i := range e.held {
+		if e.held[i].present >= sample.present {
+			sample = &e.held[i]
+		}
+	}
+	indexes := sample.indexes[:min(len(sample.indexes), sample.step(triedDictionaryBytes))]
+	plain := values{width: e.leaf.width}
+	plain.gather(&d.entries, indexes)
+	packed, err := new(rle.DictionaryEncoding).EncodeInt32(nil, indexes)
+	if err != nil {
+		return false, fmt.Errorf("encode a page: %w", err)
+	}
+	var sizes [3]float64
+	for i, data := range [][]byte{plain.data, packed, d.entries.data[:triedDictionaryBytes]} {
+		stored, err := e.compress(data)
+		if err != nil {
+			return false, err
+		}
+		sizes[i] = float64(len(stored.body))
+	}
+	entries := sizes[2] * float64(len(d.entries.data)) / triedDictionaryBytes
+	return sizes[1]+entries*float64(len(indexes))/float64(d.count) <= sizes[0], nil
 }
 
 // closeDictionary makes all further pages plain.

@@ -64,8 +64,9 @@ func (f *fileWriter) writeGroup(g group) error {
 		if c.dictionary != nil {
 			c.metadata.DictionaryPageOffset, _ = f.write(c.dictionary)
 		}
-		c.metadata.DataPageOffset, _ = f.write(c.pages)
-		for page := range c.offsets.PageLocations {
+		c.metadata.DataPageOffset = f.offset
+		for page := range c.pages {
+			f.write(c.pages[page])
 			c.offsets.PageLocations[page].Offset += c.metadata.DataPageOffset
 		}
 		described.Columns = append(described.Columns, format.ColumnChunk{MetaData: c.metadata})

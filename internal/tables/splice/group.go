@@ -63,7 +63,13 @@ func (w *Writer) encodeGroup(ctx context.Context, pieces []piece, efforts []effo
 	newJoin := func(worker *worker, column int, e effort) *join {
 		return &join{worker: worker, leaf: &w.leaves[column], column: column, options: &w.options, effort: e}
 	}
-	err := eachColumn(ctx, len(g), func(ctx context.Context, worker *worker, column int) (err error) {
+	sizes := make([]float64, len(g))
+	for _, p := range pieces {
+		for column := range sizes {
+			sizes[column] += p.sourceBytes(column) + p.stagedBytes(column)
+		}
+	}
+	err := eachColumn(ctx, sizes, func(ctx context.Context, worker *worker, column int) (err error) {
 		j := newJoin(worker, column, efforts[column])
 		if read != nil {
 			j.digest = &read[column]
@@ -78,7 +84,7 @@ func (w *Writer) encodeGroup(ctx context.Context, pieces []piece, efforts []effo
 	if err != nil || g.size() <= allowance(pieces) {
 		return g, err
 	}
-	return g, eachColumn(ctx, len(g), func(ctx context.Context, worker *worker, column int) error {
+	return g, eachColumn(ctx, sizes, func(ctx context.Context, worker *worker, column int) error {
 		var before float64
 		for _, p := range pieces {
 			before += p.sourceBytes(column)

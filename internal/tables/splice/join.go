@@ -1,10 +1,12 @@
 package splice
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -28,13 +30,18 @@ const workerBytes = 2 * readAhead
 
 var workers = sync.Pool{New: func() any { return &worker{} }}
 
-// eachColumn works on several columns at once.
-func eachColumn(ctx context.Context, columns int, work func(ctx context.Context, w *worker, column int) error) error {
+// eachColumn works on several columns at once. It starts with the largest, so that none is left to run alone at the end.
+func eachColumn(ctx context.Context, sizes []float64, work func(ctx context.Context, w *worker, column int) error) error {
+	columns := make([]int, len(sizes))
+	for i := range columns {
+		columns[i] = i
+	}
+	slices.SortStableFunc(columns, func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) })
 	running, ctx := errgroup.WithContext(ctx)
 	cores := int64(runtime.GOMAXPROCS(0))
 	// One more than the cores, so that a column waiting for storage leaves none idle.
 	running.SetLimit(int(budget.Fit(cores*workerBytes)/workerBytes) + 1)
-	for column := range columns {
+	for _, column := range columns {
 		running.Go(func() (err error) {
 			// The libraries' decoders may panic on a malformed page.
 			defer func() {
@@ -79,7 +86,7 @@ func (j *join) run(ctx context.Context, pieces []piece, room *room) (chunk, erro
 	if err == nil {
 		return built, nil
 	}
-	room.giveBack(len(j.encoder.out.pages))
+	room.giveBack(j.encoder.out.pageBytes)
 	j.encoder.out = chunk{}
 	if j.digest != nil {
 		*j.digest = before

@@ -66,6 +66,17 @@ func (p piece) sourceBytes(column int) float64 {
 	return p.share() * float64(p.group.Columns[p.source.columns[column].index].MetaData.TotalCompressedSize)
 }
 
+// stagedBytes is what the plain values of a column take, if the piece came through Arrow.
+func (p piece) stagedBytes(column int) (bytes float64) {
+	if p.source != nil {
+		return 0
+	}
+	for _, staged := range p.staged[column] {
+		bytes += float64(len(staged.values.data))
+	}
+	return p.share() * bytes
+}
+
 // rowFilter says which rows of a piece stay, for rows that never go back.
 type rowFilter struct {
 	first, end int64

@@ -164,7 +164,7 @@ func (l *leaf) addAll(column arrow.Array, to *values) bool {
 		}
 		to.data = arrow.GetBytes(numbers)
 	case *array.Int32, *array.Int64, *array.Float32, *array.Float64, *array.Date32, *array.Timestamp:
-		to.data = bytes.Clone(data.Buffers()[1].Bytes()[data.Offset()*l.width:][:data.Len()*l.width])
+		to.data = slices.Clip(data.Buffers()[1].Bytes()[data.Offset()*l.width:][:data.Len()*l.width])
 	default:
 		return false
 	}
@@ -174,7 +174,7 @@ func (l *leaf) addAll(column arrow.Array, to *values) bool {
 // CopyOver copies the first size bytes, and may overwrite some more. For short values of many sizes, that
 // is several times quicker than an exact copy.
 func CopyOver(to, from []byte, size int) {
-	const block = 48
+	const block = 16
 	if size > block || len(to) < block || len(from) < block {
 		copy(to, from[:size])
 		return

@@ -133,3 +133,27 @@ func TestAnInflatedFileShrinksToItsSourcesSize(t *testing.T) {
 	require.NoError(t, err)
 	require.LessOrEqual(t, float64(len(healed)), 1.05*float64(before))
 }
+
+func TestALargeDictionaryOfNumbersStaysOnlyIfItIsSmaller(t *testing.T) {
+	const rows = 400_000
+	random := rand.New(rand.NewPCG(1, 1))
+	for name, c := range map[string]struct {
+		value   func(row int64) int64
+		indexed bool
+	}{
+		"ascending keys, each four times": {func(row int64) int64 { return row / 4 }, false},
+		"scattered keys":                  {func(int64) int64 { return random.Int64N(20_000) * 0x1e3779b97f4a7c15 }, true},
+	} {
+		column := array.NewInt64Builder(memoryPool)
+		for row := range int64(rows) {
+			column.Append(c.value(row))
+		}
+		batch := array.NewRecordBatch(longs, []arrow.Array{column.NewArray()}, rows)
+		written, err := write(longs, zstd, func(_ *splice.Layout, w *splice.Writer) error { return w.Write(t.Context(), batch) })
+		require.NoError(t, err)
+		stored, _ := open(t, written, rows)
+		chunk, err := stored.MetaData().RowGroup(0).ColumnChunk(0)
+		require.NoError(t, err)
+		require.Equal(t, c.indexed, chunk.HasDictionaryPage(), name)
+	}
+}

@@ -57,9 +57,7 @@ func (s *Survey) AddLive(batch arrow.RecordBatch, first int64, dropped *roaring6
 // hashRows stirs a plain page into the hashes of its rows.
 func hashRows(hashes []uint64, l *leaf, p *page) {
 	if l.maxRepetition == 0 && p.present == p.count {
-		for row := range hashes {
-			hashes[row] = stir(hashes[row], hashValue(p.values.at(row)))
-		}
+		hashDense(hashes, p.values)
 		return
 	}
 	row, value := -1, 0
@@ -80,18 +78,38 @@ func hashRows(hashes []uint64, l *leaf, p *page) {
 	}
 }
 
+// hashDense is hashRows for a page with one value in each row.
+func hashDense(hashes []uint64, list *values) {
+	switch list.width {
+	case 4:
+		for row, word := range arrow.GetData[uint32](list.data) {
+			hashes[row] = stir(hashes[row], hashWord(uint64(word), 4))
+		}
+	case 8:
+		for row, word := range arrow.GetData[uint64](list.data) {
+			hashes[row] = stir(hashes[row], hashWord(word, 8))
+		}
+	default:
+		for row := range hashes {
+			hashes[row] = stir(hashes[row], hashValue(list.at(row)))
+		}
+	}
+}
+
 func hashValue(value []byte) uint64 {
-	// Each length has a number of its own added, so that no short value hashes as a level or as a longer one does.
 	switch len(value) {
 	case 1:
-		return scramble(uint64(value[0]) + 0x243f6a8885a308d3)
+		return hashWord(uint64(value[0]), 1)
 	case 4:
-		return scramble(uint64(little.Uint32(value)) + 0x13198a2e03707344)
+		return hashWord(uint64(little.Uint32(value)), 4)
 	case 8:
-		return scramble(little.Uint64(value) + 0xa4093822299f31d0)
+		return hashWord(little.Uint64(value), 8)
 	}
 	return xxhash.Sum64(value)
 }
+
+// hashWord adds a number of its own for each size, so that no short value hashes as a level or as a longer one does.
+func hashWord(word, size uint64) uint64 { return scramble(word + size*0x243f6a8885a308d3) }
 
 // scramble gives each word another, in which every bit depends on all of its own.
 func scramble(word uint64) uint64 {
