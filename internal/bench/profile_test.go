@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"path"
 	"path/filepath"
 	"runtime/pprof"
 	"testing"
@@ -17,24 +18,27 @@ import (
 // tag "shape" tells its samples from those of building the tables.
 func BenchmarkEngine(b *testing.B) {
 	for _, s := range shapes {
-		b.Run(s.name, func(b *testing.B) {
-			root, pristine := filepath.Join(b.TempDir(), "root"), filepath.Join(b.TempDir(), "pristine")
-			_, err := s.build(b.Context(), root, false, false)
+		b.Run(s.name, func(b *testing.B) { optimizeShape(b, s, false) })
+		b.Run(s.name+"-indexed", func(b *testing.B) { optimizeShape(b, s, true) })
+	}
+}
+
+func optimizeShape(b *testing.B, s shape, indexed bool) {
+	root, pristine := filepath.Join(b.TempDir(), "root"), filepath.Join(b.TempDir(), "pristine")
+	_, err := s.build(b.Context(), root, indexed, false)
+	require.NoError(b, err)
+	require.NoError(b, linkTree(root, pristine))
+	b.ReportAllocs()
+	for b.Loop() {
+		b.StopTimer()
+		require.NoError(b, linkTree(pristine, root))
+		g, err := openGraph(b.Context(), root, measured)
+		require.NoError(b, err)
+		b.StartTimer()
+		pprof.Do(b.Context(), pprof.Labels("shape", path.Base(b.Name())), func(ctx context.Context) {
+			result, err := (&testkit.Graph{Graph: g}).NewRun().Run(ctx)
 			require.NoError(b, err)
-			require.NoError(b, linkTree(root, pristine))
-			b.ReportAllocs()
-			for b.Loop() {
-				b.StopTimer()
-				require.NoError(b, linkTree(pristine, root))
-				g, err := openGraph(b.Context(), root, measured)
-				require.NoError(b, err)
-				b.StartTimer()
-				pprof.Do(b.Context(), pprof.Labels("shape", s.name), func(ctx context.Context) {
-					result, err := (&testkit.Graph{Graph: g}).NewRun().Run(ctx)
-					require.NoError(b, err)
-					require.NotEmpty(b, result.Commit)
-				})
-			}
+			require.NotEmpty(b, result.Commit)
 		})
 	}
 }

@@ -43,7 +43,8 @@ def spark(job: Job) -> Usage:
     }[job.workload.task]
     engine.attach(job.site.far)
     statements = [f"CALL {job.site.far.alias}.system." + call.format(f"table => '{job.table}'") for call in calls]
-    return of_process(engine.pid(), lambda: [engine.sql(statement) for statement in statements])
+    cancel = engine.session.sparkContext.cancelAllJobs
+    return of_process(engine.pid(), lambda: [engine.sql(statement) for statement in statements], cancel)
 
 
 def iceberg_go(job: Job) -> Usage | None:

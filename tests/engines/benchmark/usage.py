@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def of_command(command: Sequence[str], env: Mapping[str, str]) -> Usage:
     return Usage(seconds, user + system, kibibytes / 1024)
 
 
-def of_process(pid: int, work: Callable[[], object]) -> Usage:
+def of_process(pid: int, work: Callable[[], object], interrupt: Callable[[], object]) -> Usage:
     """Measures a process that is already running, with the children that it waits for, while it does some work."""
     process = Path("/proc", str(pid))
 
@@ -58,7 +59,13 @@ def of_process(pid: int, work: Callable[[], object]) -> Usage:
 
     (process / "clear_refs").write_text("5")  # The peak starts again from what is resident now.
     before, began = cpu_seconds(), time.perf_counter()
-    work()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        if not wait([running], TIMEOUT_SECONDS).done:
+            while not wait([running], 1).done:
+                interrupt()
+            raise Failed(f"not done in {TIMEOUT_SECONDS} s")
+        running.result()
     seconds = time.perf_counter() - began
     kibibytes = (process / "status").read_text().partition("VmHWM:")[2].split()[0]
     return Usage(seconds, cpu_seconds() - before, int(kibibytes) / 1024)
