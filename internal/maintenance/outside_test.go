@@ -2,6 +2,7 @@ package maintenance_test
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -225,6 +226,36 @@ func TestAFileThatAnotherTableNamesStaysOutside(t *testing.T) {
 		for _, location := range r.old {
 			require.Equal(t, location == r.small.path, slices.Contains(left, location), location)
 		}
+	}
+}
+
+func TestAFailedLookAtNewCommitsStopsEveryLaterTableToo(t *testing.T) {
+	t.Parallel()
+	r, earlier := newRegistered(t, deletingOutside), newRegistered(t, deletingOutside)
+	r.allow(earlier.lake)
+	_, err := catalog.Catalog{Graph: r.Graph.Graph}.Register(t.Context(), catalog.Namespace{"db"},
+		catalog.Registration{Name: "a", MetadataLocation: earlier.home + "/metadata/v1.metadata.json"})
+	require.NoError(t, err)
+	r.Optimize()
+
+	cleaner := r.Reopen()
+	cleaner.Outside = r.Outside
+	stallAt(t, cleaner, storagetest.Delete, "", func() {
+		r.addNeighbour(r.lake+"/u", r.small)
+		r.faults.Intercept(func(_ context.Context, call storagetest.Call, do func() error) error {
+			if call.Mutates() || !strings.HasPrefix(call.Key, "u/") {
+				return do()
+			}
+			r.faults.Intercept(nil)
+			return errors.New("a passing failure")
+		})
+	})
+	require.Len(t, failuresOf(cleanUp(t, newCleanup(cleaner, 1))), 2)
+	require.Subset(t, r.inLake(), r.old)
+
+	cleanUp(t, newCleanup(r.Graph, 1))
+	for _, location := range r.old {
+		require.Equal(t, location == r.small.path, slices.Contains(r.inLake(), location), location)
 	}
 }
 

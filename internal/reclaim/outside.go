@@ -250,13 +250,15 @@ func (s *sweep) recheck(ctx context.Context, table *outsideSweep) error {
 		if err != nil || ref.Head == s.rechecked {
 			return err
 		}
-		err = s.spare(ctx, ref)
-		if err == nil {
+		if s.unchecked == nil {
+			s.unchecked = s.spare(ctx, ref)
+		}
+		if s.unchecked == nil {
 			// The tables share this map.
 			maps.Copy(table.needed, s.neededOutside())
 			s.rechecked = ref.Head
 		}
-		return err
+		return s.unchecked
 	})
 	if err != nil {
 		return err

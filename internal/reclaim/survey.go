@@ -42,6 +42,8 @@ type sweep struct {
 	refused doubts
 	// rechecked is the last head that those files were held against.
 	rechecked string
+	// unchecked is why they could not be held against a later one. live may then count as read what was not.
+	unchecked error
 	// lists are the condemned lists to carry out, once main names them.
 	lists []string
 	held  time.Duration

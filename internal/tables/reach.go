@@ -26,8 +26,8 @@ type reachWalk struct {
 	table  *Table
 	visit  func(location string, bytes int64)
 	unread func(roleAndLocation string) bool
-	// missing is the error of the first list or manifest that was not there.
-	missing error
+	// missing and barred are the errors of the first list or manifest that was not there, and that may not be read.
+	missing, barred error
 	// lists counts the lists that were read. met holds each manifest that one named, as the last of them did.
 	lists int
 	met   map[string]*mention
@@ -43,7 +43,8 @@ type mention struct {
 // It reads a manifest, or a list of them, only if unread returns true.
 // That a location was visited does not mean that it was read: a client may name one file in two roles.
 //
-// It goes on past a list or manifest that is missing, so after fs.ErrNotExist it has visited all that can be found.
+// It goes on past a list or manifest that is missing or barred, so after fs.ErrNotExist or ErrBarred it has visited all
+// that can be found. After another error, files for which unread returned true may not have been read.
 func (t *Table) Reach(
 	ctx context.Context, visit func(location string, bytes int64), unread func(roleAndLocation string) bool,
 ) error {
@@ -60,11 +61,11 @@ func (t *Table) Reach(
 			return err
 		}
 	}
-	return w.missing
+	return cmp.Or(w.barred, w.missing)
 }
 
 // readLists returns the manifests that are to be read. With an error, they are those of the lists before it.
-func (w *reachWalk) readLists(ctx context.Context, snapshots []table.Snapshot) (unread []iceberg.ManifestFile, _ error) {
+func (w *reachWalk) readLists(ctx context.Context, snapshots []table.Snapshot) ([]iceberg.ManifestFile, error) {
 	t := w.table
 	var wanted []*table.Snapshot
 	for i, snapshot := range snapshots {
@@ -76,6 +77,7 @@ func (w *reachWalk) readLists(ctx context.Context, snapshots []table.Snapshot) (
 			wanted = append(wanted, &snapshots[i])
 		}
 	}
+	var unread []iceberg.ManifestFile
 	next := 0
 	for listed, err := range pipeline.Ahead(ctx, wanted, readers, t.ManifestList) {
 		snapshot := wanted[next]
@@ -83,7 +85,7 @@ func (w *reachWalk) readLists(ctx context.Context, snapshots []table.Snapshot) (
 		if err == nil {
 			listed, err = w.visitManifests(snapshot, listed)
 		}
-		if w.unlessMissing(err) != nil {
+		if w.unlessPassed(err) != nil {
 			return unread, err
 		}
 		for _, m := range listed {
@@ -100,7 +102,7 @@ func (w *reachWalk) readManifests(ctx context.Context, listed []iceberg.Manifest
 		if err == nil {
 			err = w.manifest(m)
 		}
-		if w.unlessMissing(err) != nil {
+		if w.unlessPassed(err) != nil {
 			return err
 		}
 	}
@@ -159,10 +161,15 @@ func (t *Table) namedTwice(holder, location string) error {
 		"a manifest or manifest list of table %q names one file twice", t.Key)
 }
 
-func (w *reachWalk) unlessMissing(err error) error {
-	if !errors.Is(err, fs.ErrNotExist) {
+// unlessPassed notes an error that the walk goes on past, and returns any other.
+func (w *reachWalk) unlessPassed(err error) error {
+	switch {
+	case errors.Is(err, ErrBarred):
+		w.barred = cmp.Or(w.barred, err)
+	case errors.Is(err, fs.ErrNotExist):
+		w.missing = cmp.Or(w.missing, err)
+	default:
 		return err
 	}
-	w.missing = cmp.Or(w.missing, err)
 	return nil
 }
