@@ -63,9 +63,21 @@ func (s *sorter) fill(ctx context.Context, read func(send func(arrow.RecordBatch
 	return pipeline.Pipe(ctx, 0, gather, func(run []arrow.RecordBatch) error { return s.spill(ctx, run) })
 }
 
+// sizeOf is the memory that a batch holds. The Parquet reader's buffers are often half empty.
 func sizeOf(batch arrow.RecordBatch) (size int64) {
+	var add func(arrow.ArrayData)
+	add = func(data arrow.ArrayData) {
+		for _, buffer := range data.Buffers() {
+			if buffer != nil {
+				size += int64(cap(buffer.Buf()))
+			}
+		}
+		for _, child := range data.Children() {
+			add(child)
+		}
+	}
 	for _, column := range batch.Columns() {
-		size += int64(column.Data().SizeInBytes())
+		add(column.Data())
 	}
 	return size
 }
@@ -82,8 +94,9 @@ func sorted(ctx context.Context, parts []arrow.RecordBatch) (arrow.RecordBatch, 
 			rows = append(rows, pick{int32(chunk), row})
 		}
 	}
+	key := func(number int32) []byte { return keys[rows[number].chunk].Value(int(rows[number].row)) }
 	order := make([]pick, count)
-	for i, number := range spill.Order(count, func(n int32) []byte { return keys[rows[n].chunk].Value(int(rows[n].row)) }) {
+	for i, number := range spill.Order(count, key) {
 		order[i] = rows[number]
 	}
 	chunked := make([][]arrow.Array, schema.NumFields())
@@ -93,10 +106,8 @@ func sorted(ctx context.Context, parts []arrow.RecordBatch) (arrow.RecordBatch, 
 		}
 	}
 	// One column at a time mostly fits in the processor's cache.
-	cores := runtime.GOMAXPROCS(0)
-	columns, err := pipeline.Map(ctx, chunked, cores, func(_ context.Context, chunks []arrow.Array) (arrow.Array, error) {
-		return take(chunks, order)
-	})
+	arrange := func(_ context.Context, chunks []arrow.Array) (arrow.Array, error) { return take(chunks, order) }
+	columns, err := pipeline.Map(ctx, chunked, runtime.GOMAXPROCS(0), arrange)
 	if err != nil {
 		return nil, fmt.Errorf("sort rows: %w", err)
 	}

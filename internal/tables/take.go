@@ -27,7 +27,7 @@ func takeRows(batch arrow.RecordBatch, rows []pick) (_ arrow.RecordBatch, err er
 	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows))), nil
 }
 
-// take copies rows from chunks of one type. Arrow's kernel does not take every nesting, and would first join the chunks.
+// take copies rows from chunks of one type. Arrow's kernel does not take every nesting, and joins the chunks first.
 func take(chunks []arrow.Array, rows []pick) (_ arrow.Array, err error) {
 	form := chunks[0].DataType()
 	isNull := func(i int) bool { return chunks[rows[i].chunk].IsNull(int(rows[i].row)) }

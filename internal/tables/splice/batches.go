@@ -1,6 +1,7 @@
 package splice
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 
@@ -78,6 +79,10 @@ func (s *staging) start(first []page) {
 }
 
 func (s *staging) add(column int, p *page) {
+	// A batch's buffer may be several times as large as its values.
+	if data := p.values.data; cap(data) > len(data)+len(data)/4 {
+		p.values.data = bytes.Clone(data)
+	}
 	size := len(p.values.data) + 4*len(p.values.ends)
 	if d := s.dictionaries[column]; d != nil {
 		before := len(d.entries.data)

@@ -84,8 +84,9 @@ func (b *chunkBuilder) addPage(p *page, stored *storedPage) error {
 	if err := b.room.take(len(framed)); err != nil {
 		return err
 	}
-	out.offsets.PageLocations = append(out.offsets.PageLocations,
-		format.PageLocation{Offset: int64(out.pageBytes), CompressedPageSize: int32(len(framed)), FirstRowIndex: out.rows})
+	out.offsets.PageLocations = append(out.offsets.PageLocations, format.PageLocation{
+		Offset: int64(out.pageBytes), CompressedPageSize: int32(len(framed)), FirstRowIndex: out.rows,
+	})
 	out.pages, out.pageBytes = append(out.pages, framed), out.pageBytes+len(framed)
 	out.rows, out.tally = out.rows+p.rows(), b.leaf.union(out.tally, t)
 

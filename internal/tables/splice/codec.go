@@ -29,7 +29,7 @@ func compressPage(buffer, data []byte, kind compress.Compression, level int) ([]
 	return codec.EncodeLevel(buffer[:cap(buffer)], data, level), nil
 }
 
-// fastZstdEncoder has a window that suits a page. Arrow's take 16 MiB each, and are made anew after garbage collections.
+// fastZstdEncoder has a window that suits a page. Arrow's take 16 MiB each, and die in garbage collections.
 var fastZstdEncoder = sync.OnceValue(func() *zstd.Encoder {
 	encoder, _ := zstd.NewWriter(nil, // the options are valid
 		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20),

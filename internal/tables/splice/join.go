@@ -30,8 +30,10 @@ const workerBytes = 2 * readAhead
 
 var workers = sync.Pool{New: func() any { return &worker{} }}
 
-// eachColumn works on several columns at once. It starts with the largest, so that none is left to run alone at the end.
-func eachColumn(ctx context.Context, sizes []float64, work func(ctx context.Context, w *worker, column int) error) error {
+// eachColumn works on several columns at once. It starts with the largest, so that none runs alone at the end.
+func eachColumn(
+	ctx context.Context, sizes []float64, work func(ctx context.Context, w *worker, column int) error,
+) error {
 	columns := make([]int, len(sizes))
 	for i := range columns {
 		columns[i] = i

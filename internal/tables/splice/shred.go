@@ -164,7 +164,7 @@ func (l *leaf) addAll(column arrow.Array, to *values) bool {
 		}
 		to.data = arrow.GetBytes(numbers)
 	case *array.Int32, *array.Int64, *array.Float32, *array.Float64, *array.Date32, *array.Timestamp:
-		to.data = slices.Clip(data.Buffers()[1].Bytes()[data.Offset()*l.width:][:data.Len()*l.width])
+		to.data = data.Buffers()[1].Bytes()[data.Offset()*l.width:][:data.Len()*l.width]
 	default:
 		return false
 	}
