@@ -30,7 +30,8 @@ def graphkeep(job: Job) -> Usage:
     }[job.workload.task]
     commands = job.site.far.by_flags()
     command = [os.environ["GRAPHKEEP_TEST_BINARY"], verb, *commands.where, "--tables", job.table, *flags]
-    return of_command(command, commands.env)
+    budget = {name: os.environ[name] for name in ["GRAPHKEEP_MEMORY_BYTES"] if name in os.environ}
+    return of_command(command, commands.env | budget)
 
 
 def spark(job: Job) -> Usage:
@@ -43,6 +44,7 @@ def spark(job: Job) -> Usage:
     }[job.workload.task]
     engine.attach(job.site.far)
     statements = [f"CALL {job.site.far.alias}.system." + call.format(f"table => '{job.table}'") for call in calls]
+    engine.session._jvm.System.gc()  # The heap shrinks again, so that the peak is not an earlier job's.
     cancel = engine.session.sparkContext.cancelAllJobs
     return of_process(engine.pid(), lambda: [engine.sql(statement) for statement in statements], cancel)
 
