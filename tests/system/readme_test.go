@@ -98,6 +98,30 @@ func TestTheREADMEsCommandsWork(t *testing.T) {
 	require.Contains(t, printed, `"lookup":"found"`)
 }
 
+func TestTheTutorialsDirectCommandsWork(t *testing.T) {
+	t.Parallel()
+	needs(t, "bash")
+	tutorial, err := os.ReadFile("../../docs/tutorial.md")
+	require.NoError(t, err)
+	_, steps, _ := strings.Cut(string(tutorial), "## 2. ")
+	steps, _, _ = strings.Cut(steps, "## 5. ")
+	l := newLake(t, "events", "orders")
+	for range 6 {
+		l.addFile("events")
+		l.addFile("orders")
+	}
+	script := "set -e\n"
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(steps, -1) {
+		script += strings.ReplaceAll(block[1], "db.", l.namespace+".")
+	}
+	command := bash(t, t.TempDir(), script)
+	command.Env = append(command.Env, l.env("lake")...)
+	printed, err := command.CombinedOutput()
+	require.NoError(t, err, "%s", printed)
+	require.Equal(t, 2, strings.Count(string(printed), "published a snapshot in 1 of the tables"), "%s", printed)
+	require.Regexp(t, `(?s)would remove .*\nremoved `, string(printed))
+}
+
 func TestExamplesPrintWhatTheManualShows(t *testing.T) {
 	t.Parallel()
 	needs(t, "bash")
