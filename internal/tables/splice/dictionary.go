@@ -152,7 +152,7 @@ func (d *dictionary) findBytes(list *values, batch []int32, hashes []uint32) boo
 	return true
 }
 
-// findWords is findBytes for values that fit in a register, and is several times quicker.
+// findWords is findBytes for values that fit in a register, which it compares without a call.
 func findWords[T uint32 | uint64](d *dictionary, words []T, batch []int32, hashes []uint32) bool {
 	for i, index := range batch {
 		hashes[i] = hashWordEntry(uint64(words[index]))

@@ -44,7 +44,7 @@ def spark(job: Job) -> Usage:
     }[job.workload.task]
     engine.attach(job.site.far)
     statements = [f"CALL {job.site.far.alias}.system." + call.format(f"table => '{job.table}'") for call in calls]
-    engine.session._jvm.System.gc()  # The heap shrinks again, so that the peak is not an earlier job's.
+    engine.session._jvm.System.gc()  # The heap may shrink, so that earlier jobs count less in the peak.
     cancel = engine.session.sparkContext.cancelAllJobs
     return of_process(engine.pid(), lambda: [engine.sql(statement) for statement in statements], cancel)
 
